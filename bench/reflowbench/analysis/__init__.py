@@ -1,0 +1,1 @@
+"""Flow-matching measurements: ODE solvers, estimators, ideal references, sample quality."""
