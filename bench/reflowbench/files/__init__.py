@@ -1,0 +1,1 @@
+"""Users' data: files, arrays and DataFrames in, checked training arrays out, samples back."""

@@ -1,0 +1,137 @@
+"""Tell from a text file's first lines its delimiter, decimal mark and header."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from statistics import mode
+from typing import NamedTuple
+
+from reflowbench.errors import InputError
+from reflowbench.files.table import MISSING, NUMBER
+
+DELIMITERS = "\t;,| "  # a later one also turns up inside the cells of an earlier one
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+    """The rows that are not blank, each with the line it starts on."""
+    reader = csv.reader(lines, delimiter=delimiter)
+    line = 1
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield Record(line, cells)
+        line = reader.line_num + 1
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(NUMBER, cell.replace(",", ".").replace("−", "-")))
+
+
+def usual_width(head: list[Record]) -> int:
+    """The number of columns, from the later rows, which are below any title."""
+    return mode(len(row.cells) for row in head[len(head) // 2 :]) if head else 0
+
+
+def find_delimiter(name: str, lines: list[str]) -> str:
+    found = next((d for d in DELIMITERS if usual_width(list(records(lines, d))) > 1), ";")
+    head = [",".join(row.cells) for row in records(lines, found)]
+    if found == "," and all(re.fullmatch(r"-?\d+,\d+", row) for row in head[1:]):
+        lone_name = "," not in head[0]
+        if lone_name or any(re.search(r",0\d", row) for row in head):
+            raise InputError(
+                f"{name}: {head[-1]!r} is two columns, or one number with a decimal comma. "
+                "Set delimiter to ',' for two columns or to ';' for one."
+            )
+    return found
+
+
+def find_decimal(name: str, body: list[Record], delimiter: str) -> str:
+    numbers = [(row.line, cell) for row in body for cell in row.cells if is_number(cell)]
+    marked = {mark: [(line, cell) for line, cell in numbers if mark in cell] for mark in ".,"}
+    mark = max(marked, key=lambda mark: len(marked[mark]))
+    may_group_thousands = marked[mark] and (mark == "," or delimiter == ";")
+    if may_group_thousands and all(
+        re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for _, cell in marked[mark]
+    ):
+        line, cell = marked[mark][0]
+        raise InputError(
+            f"{name}, line {line}: in {cell!r} the {mark!r} marks decimals or thousands. Set "
+            f"decimal to {mark!r} for decimals, or save the file without thousands separators."
+        )
+    return mark
+
+
+def find_header(name: str, head: list[Record], header: bool | None) -> tuple[list[str] | None, int]:
+    """The column names, or None, and the position in `head` of the first row of data."""
+    width = usual_width(head)
+    first = next((i for i, row in enumerate(head) if not _is_title(row.cells, width)), 0)
+    body = [row.cells for row in head[first + 1 :] if len(row.cells) == width]
+    columns = list(zip(*body, strict=True))
+    if header is False or not columns:
+        return None, first
+    above = head[first - 1] if first else None
+    short_header = above and sum(map(bool, above.cells)) > 1 and above.cells[0][:1] != "#"
+    if (header and not short_header) or _is_header(name, head[first], columns):
+        cells = head[first].cells
+        return [cells[0].lstrip("# "), *cells[1:width]], first + 1  # numpy writes "# x,y"
+    if above and short_header:
+        return _complete_header(name, above, columns), first
+    return None, first
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """Whether a line at the top is prose. A broken row of numbers is not: it gets an error."""
+    if is_number(cells[0]) or sum(map(is_number, cells)) > 1:
+        return cells[0].startswith("# ") or cells[0] == "#"
+    padded = not cells[-1] and 2 * sum(map(bool, cells)) <= width
+    return len(cells) < width or any(cells[width:]) or padded
+
+
+def _is_header(name: str, row: Record, columns: list[tuple[str, ...]]) -> bool:
+    """Whether the first full row names the columns below it. Stops where it may go either way."""
+    numeric = [
+        (i, cell, column)
+        for i, (cell, column) in enumerate(zip(row.cells, columns, strict=False))
+        if 2 * sum(map(is_number, column)) > len(column)
+    ]
+    words = [(i, cell) for i, cell, _ in numeric if not is_number(cell)]
+    if len(words) == len(numeric):
+        return not words or any(cell.lower() not in MISSING for _, cell in words)
+
+    numbers = [cell for cell in row.cells if is_number(cell)]
+    doubt = "holds whole numbers in rising order, as a header may"
+    if all(map(str.isdecimal, numbers)):
+        below = [cell for _, top, column in numeric if is_number(top) for cell in column]
+        stands_out = 2 * sum(cell.lstrip("-").isdecimal() for cell in below) < len(below)
+        counts_up = numbers == [str(i) for i in range(len(numbers))]  # pandas' default header
+        if counts_up and (stands_out or len(numbers) > 4):
+            return True
+        rising = len(numbers) > 1 and list(map(int, numbers)) == sorted(set(map(int, numbers)))
+        if not (counts_up or (rising and stands_out) or words):
+            return False
+    elif all(cell.lower() in MISSING for _, cell in words):
+        return False
+    if words:
+        doubt = f"holds numbers, but {words[0][1]!r} in column c{words[0][0] + 1}"
+    raise InputError(
+        f"{name}, line {row.line} {doubt}. Set header if it names the columns, "
+        "or no-header (header=False) if it is data."
+    )
+
+
+def _complete_header(name: str, row: Record, columns: list[tuple[str, ...]]) -> list[str]:
+    """A header with no name for a trailing delimiter or, as R writes it, for the row names."""
+    if len(row.cells) == len(columns) - 1:
+        if not any(columns[-1]):
+            return [*row.cells, ""]
+        if all(cell.isdecimal() or not is_number(cell) for cell in columns[0]):
+            return ["", *row.cells]
+    raise InputError(
+        f"{name}, line {row.line} has {sum(map(bool, row.cells))} names for {len(columns)} "
+        "columns. Mend it, or set no-header (header=False) if it is a title."
+    )
