@@ -4,7 +4,7 @@ import numpy as np
 
 from reflowbench.errors import InputError, unknown
 from reflowbench.files import suspects
-from reflowbench.files.table import MISSING, Floats, Rows, Table, listing, to_numbers
+from reflowbench.files.table import Floats, Rows, Table, listing, to_numbers
 
 AUTOMATIC = "*"  # in `columns`: whatever is chosen without the option
 
@@ -15,7 +15,7 @@ def features(
     """One (n, d) matrix a side, target first; the d names; and notes on what was left out."""
     tables = [table for table, _ in sides]
     wanted, dropped = _names(columns) or [AUTOMATIC], _names(drop)
-    _check_options(tables, wanted, dropped, by)
+    _check(tables, wanted, dropped, by)
     chosen: list[list[str]] = []
     notes = []
     for table in tables:
@@ -36,7 +36,7 @@ def features(
     if AUTOMATIC in wanted and not tables[0].image_shape:
         lone, discrete = suspects.discrete_columns(matrices, names)
         if lone is not None and lone not in wanted:
-            reason = "a few whole numbers among continuous columns, like a label or a time point"
+            reason = "a few whole numbers, unlike the other columns: a label or a time point"
             notes.append(_left_out(tables[0], lone, reason))
             matrices = [np.delete(matrix, names.index(lone), axis=1) for matrix in matrices]
             names = [name for name in names if name != lone]
@@ -54,10 +54,11 @@ def _names(option: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, (option or "").split(",")))))
 
 
-def _check_options(
-    tables: list[Table], wanted: list[str], dropped: list[str], by: str | None
-) -> None:
+def _check(tables: list[Table], wanted: list[str], dropped: list[str], by: str | None) -> None:
     target, source = tables[0], tables[-1]
+    for table in tables:
+        if not len(table):
+            raise InputError(f"{table.name} has too few rows: it is empty.")
     if target.image_shape != source.image_shape:
         shapes = [table.image_shape or (len(table.columns),) for table in tables]
         raise InputError(
@@ -123,7 +124,7 @@ def _matrix(table: Table, rows: Rows, names: list[str]) -> Floats:
         i, j = divmod(int(faulty.argmax()), len(names))
         cell = str(table.columns[names[j]][rows[i]])
         problem = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-        if cell.lower() not in MISSING and {".", ","} & set(cell):
+        if {".", ","} & set(cell):
             problem += f" (decimal is {table.decimal!r}; units and thousands marks are not read)"
         raise InputError(
             f"{table.name}, {table.locate(int(rows[i]))}, column {names[j]}: {problem}. "

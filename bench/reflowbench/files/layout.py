@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from statistics import mode
 from typing import NamedTuple
 
+import numpy as np
+
 from reflowbench.errors import InputError
 from reflowbench.files.table import MISSING, NUMBER
 
 DELIMITERS = "\t;,| "  # a later one also turns up inside the cells of an earlier one
+LONG_RUN = 5  # this many numbers in step are no accident
 
 
 class Record(NamedTuple):
@@ -29,7 +32,11 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(NUMBER, cell.replace(",", ".").replace("−", "-")))
+    return bool(re.fullmatch(NUMBER, _plain(cell)))
+
+
+def _plain(cell: str) -> str:
+    return cell.replace(",", ".").replace("−", "-")
 
 
 def usual_width(head: list[Record]) -> int:
@@ -74,21 +81,22 @@ def find_header(name: str, head: list[Record], header: bool | None) -> tuple[lis
     columns = list(zip(*body, strict=True))
     if header is False or not columns:
         return None, first
-    above = head[first - 1] if first else None
-    short_header = above and sum(map(bool, above.cells)) > 1 and above.cells[0][:1] != "#"
-    if (header and not short_header) or _is_header(name, head[first], columns):
+    above = head[first - 1].cells if first else [""]
+    may_be_names = sum(map(bool, above)) > 1 and not above[0].startswith("#")
+    one_name_short = may_be_names and len(above) == width - 1
+    if (header and not one_name_short) or _is_header(name, head[first], columns):
         cells = head[first].cells
-        return [cells[0].lstrip("# "), *cells[1:width]], first + 1  # numpy writes "# x,y"
-    if above and short_header:
-        return _complete_header(name, above, columns), first
-    return None, first
+        return [cells[0].removeprefix("# "), *cells[1:width]], first + 1  # numpy writes "# x,y"
+    if above[0] == "#" and len(above) == width + 1:  # and "# x y"
+        return above[1:], first
+    return _complete_header(name, head[first - 1], columns) if may_be_names else None, first
 
 
 def _is_title(cells: list[str], width: int) -> bool:
     """Whether a line at the top is prose. A broken row of numbers is not: it gets an error."""
     if is_number(cells[0]) or sum(map(is_number, cells)) > 1:
-        return cells[0].startswith("# ") or cells[0] == "#"
-    padded = not cells[-1] and 2 * sum(map(bool, cells)) <= width
+        return cells[0].startswith("#") and len(cells) != width
+    padded = not cells[-1] and (2 * sum(map(bool, cells)) <= width or cells[0].endswith(":"))
     return len(cells) < width or any(cells[width:]) or padded
 
 
@@ -100,28 +108,37 @@ def _is_header(name: str, row: Record, columns: list[tuple[str, ...]]) -> bool:
         if 2 * sum(map(is_number, column)) > len(column)
     ]
     words = [(i, cell) for i, cell, _ in numeric if not is_number(cell)]
+    only_gaps = all(cell.lower() in MISSING for _, cell in words)
     if len(words) == len(numeric):
-        return not words or any(cell.lower() not in MISSING for _, cell in words)
+        return not (words and only_gaps)
 
     numbers = [cell for cell in row.cells if is_number(cell)]
-    doubt = "holds whole numbers in rising order, as a header may"
-    if all(map(str.isdecimal, numbers)):
-        below = [cell for _, top, column in numeric if is_number(top) for cell in column]
-        stands_out = 2 * sum(cell.lstrip("-").isdecimal() for cell in below) < len(below)
-        counts_up = numbers == [str(i) for i in range(len(numbers))]  # pandas' default header
-        if counts_up and (stands_out or len(numbers) > 4):
-            return True
-        rising = len(numbers) > 1 and list(map(int, numbers)) == sorted(set(map(int, numbers)))
-        if not (counts_up or (rising and stands_out) or words):
-            return False
-    elif all(cell.lower() in MISSING for _, cell in words):
-        return False
-    if words:
+    below = [cell for _, top, column in numeric if is_number(top) for cell in column]
+    whole_above_fractions = all(map(str.isdecimal, numbers)) and (
+        2 * sum(cell.lstrip("-").isdecimal() for cell in below) < len(below)
+    )
+    counts_up = numbers == [str(i) for i in range(len(numbers))]  # pandas' default header
+    if counts_up and (whole_above_fractions or len(numbers) >= LONG_RUN):
+        return True
+    if not only_gaps:
         doubt = f"holds numbers, but {words[0][1]!r} in column c{words[0][0] + 1}"
+    elif (
+        (counts_up and len(numbers) > 1)
+        or (whole_above_fractions and len(set(numbers)) == len(numbers) > 1)
+        or _evenly_spaced(numbers)
+    ):
+        doubt = "holds numbers that may be names, such as years or wavelengths"
+    else:
+        return False
     raise InputError(
         f"{name}, line {row.line} {doubt}. Set header if it names the columns, "
         "or no-header (header=False) if it is data."
     )
+
+
+def _evenly_spaced(numbers: list[str]) -> bool:
+    steps = np.diff([float(_plain(cell)) for cell in numbers])
+    return len(numbers) >= LONG_RUN and bool(steps[0] > 0 and np.allclose(steps, steps[0], atol=0))
 
 
 def _complete_header(name: str, row: Record, columns: list[tuple[str, ...]]) -> list[str]:

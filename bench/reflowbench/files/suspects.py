@@ -41,7 +41,8 @@ def why_not_feature(table: Table, name: str) -> str | None:
         return "named like a label or a time point"
     if whole and len(values) > 2 and _counts_rows(values):
         return "row numbers or IDs"
-    if whole and first and not table.named and _stands_apart(table, values):
+    may_be_index = whole and first and (not table.named or (np.diff(values) > 0).all())
+    if may_be_index and _stands_apart(table, values):
         return "row numbers, IDs or labels"
 
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
@@ -56,20 +57,28 @@ def why_not_feature(table: Table, name: str) -> str | None:
 
 
 def discrete_columns(sides: list[Floats], names: list[str]) -> tuple[str | None, list[str]]:
-    """Among continuous columns: a lone few-valued integer one, and any others that are discrete.
+    """The one column whose values make it a label, if any, and others that might be.
 
     Source and target are pooled, because a time point is constant in each.
     """
-    discrete, few_integers, varying = [], [], 0
+    varying, discrete, few_integers, balanced = [], [], [], []
     for j, name in enumerate(names):
         values = np.concatenate([side[:, j] for side in sides])
-        if values.min() < values.max():
-            varying += 1
-            whole, few = _is_whole(values), _is_few(values)
-            discrete += [name] * (whole or few)
-            few_integers += [name] * (whole and few)
-    if 2 * len(discrete) > varying + 1 or len(discrete) == varying:  # pixels or counts
-        return None, []
+        if values.min() == values.max():
+            continue
+        varying.append(name)
+        whole, few = _is_whole(values), _is_few(values)
+        if whole or few:
+            discrete.append(name)
+        if whole and few:
+            few_integers.append(name)
+            counts = pd.Series(values).value_counts()
+            if len(counts) > 2 and counts.max() < 2 * counts.min():
+                balanced.append(name)
+    if 2 * len(discrete) > len(varying) + 1 or discrete == varying:
+        # Among pixels or counts, a label shows as equal classes in the first or last column.
+        at_edge = len(names) > FEW_VALUES and balanced in ([names[0]], [names[-1]])
+        return balanced[0] if at_edge else None, []
     lone = few_integers[0] if len(few_integers) == 1 else None
     return lone, [name for name in discrete if name != lone]
 
