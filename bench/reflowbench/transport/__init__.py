@@ -1,0 +1,1 @@
+"""Solvers that couple two point clouds under squared distance: arrays in, arrays out."""

@@ -1,0 +1,103 @@
+"""Check a caller's arrays, bring them to one form, and hand results back in the caller's form."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reflowbench.errors import InputError
+from reflowbench.transport.jit import Array
+
+Points = Any
+"""A numpy array or a torch tensor; torch is never imported for the sake of the annotation."""
+
+
+def is_tensor(x: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def to_float64(x: Points, name: str) -> Array:
+    """Real numbers of any kind as the one array type that the kernels are compiled for."""
+    if is_tensor(x):
+        x = x.detach().cpu()
+        x = (x.double() if x.is_floating_point() and x.element_size() < 4 else x).numpy(force=True)
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    array = np.asarray(array, np.float64, order="C")
+    return array if array.flags.writeable and array.flags.aligned else array.copy()
+
+
+def like(result: Points, template: Points) -> Points:
+    """`result` as the same kind of array as `template`, on its device."""
+    if is_tensor(template):
+        return sys.modules["torch"].as_tensor(result, device=template.device)
+    return result
+
+
+def stack_shapes(x0: Points, x1: Points) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    """The shapes (k, n, d) and (k, m, d) of two clouds that can be coupled."""
+    shapes = tuple(x0.shape), tuple(x1.shape)
+    for name, shape in zip(("x0", "x1"), shapes, strict=True):
+        if len(shape) < 2 or 0 in shape:
+            raise InputError(
+                f"{name} has shape {shape}. Pass points (n, d), a stack (k, n, d) or images "
+                "(n, C, H, W), with no empty axis; for 1-D points use x[:, None]."
+            )
+    axis = int(len(shapes[0]) == 3)
+    others = [shape[:axis] + shape[axis + 1 :] for shape in shapes]
+    if others[0] != others[1]:
+        raise InputError(
+            f"x0 has shape {shapes[0]} and x1 {shapes[1]}: all axes but the points' must agree."
+        )
+    k, d = shapes[0][0] if axis else 1, int(np.prod(shapes[0][axis + 1 :]))
+    return (k, shapes[0][axis], d), (k, shapes[1][axis], d)
+
+
+def finite_peak(stack: Array, name: str) -> Array:
+    """Each problem's largest absolute coordinate; InputError if one is NaN or infinite."""
+    flat = stack.reshape(len(stack), -1)
+    peak = np.maximum(flat.max(axis=1), -flat.min(axis=1))
+    if not peak.max() < np.inf:
+        problem, row, _ = np.argwhere(~np.isfinite(stack))[0]
+        place = f"row {row}" + (f" of problem {problem}" if len(stack) > 1 else "")
+        raise InputError(f"{name} has a NaN or infinite value in {place}.")
+    return peak
+
+
+@dataclass(frozen=True)
+class Clouds:
+    """Finite float64 stacks (k, n, d) and (k, m, d), in units where squares cannot overflow."""
+
+    x0: Array
+    x1: Array
+    unit: Array  # (k,): a power of two, and 1 for all but astronomical scales
+    stacked: bool
+
+    @classmethod
+    def read(cls, x0: Points, x1: Points) -> "Clouds":
+        x0, x1 = to_float64(x0, "x0"), to_float64(x1, "x1")
+        stacked = x0.ndim == 3
+        shape0, shape1 = stack_shapes(x0, x1)
+        x0, x1 = x0.reshape(shape0), x1.reshape(shape1)
+        peak = np.maximum(finite_peak(x0, "x0"), finite_peak(x1, "x1"))
+        unit = np.ones(len(x0))
+        if peak.min() < 1e-50 or peak.max() > 1e50:
+            unit = np.ldexp(0.5, np.frexp(peak)[1])
+            x0, x1 = x0 / unit[:, None, None], x1 / unit[:, None, None]
+        return cls(x0, x1, unit, stacked)
+
+    def equal_count(self) -> int:
+        """The number of points a side, for couplings that use each point once."""
+        n, m = self.x0.shape[1], self.x1.shape[1]
+        if n != m:
+            raise InputError(
+                f"x0 has {n} points and x1 has {m}: a one-to-one pairing needs equal counts. "
+                "sinkhorn takes unequal ones."
+            )
+        return n

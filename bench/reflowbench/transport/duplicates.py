@@ -1,0 +1,41 @@
+"""Find repeated points, which real data is full of and which make every comparison a tie."""
+
+import numpy as np
+
+from reflowbench.transport.jit import Array, helper, inline
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+
+
+@helper
+def first_copies(x: Array) -> Array:
+    """For each point, the index of the first point with the same bits."""
+    n = len(x)
+    bits = x.view(np.uint64)
+    first, table = np.empty(n, np.int64), np.empty(4 * n, np.int64)
+    table[:] = -1
+    for i in range(n):
+        slot = np.int64((_hash(bits, i) >> np.uint64(32)) * np.uint64(4 * n) >> np.uint64(32))
+        while table[slot] >= 0 and not _same(bits, i, table[slot]):
+            slot = slot + 1 if slot + 1 < len(table) else 0
+        if table[slot] < 0:
+            table[slot] = i
+        first[i] = table[slot]
+    return first
+
+
+@inline
+def _hash(bits: Array, i: int) -> np.uint64:
+    total = np.uint64(0)
+    for axis in range(bits.shape[1]):
+        folded = np.uint32(bits[i, axis] ^ (bits[i, axis] >> np.uint64(32)))
+        total += np.uint64(folded) * np.uint64(np.uint32(np.uint64(axis + 1) * _MIXER))
+    return (total ^ (total >> np.uint64(32))) * _MIXER
+
+
+@inline
+def _same(bits: Array, i: int, other: int) -> bool:
+    axis = 0
+    while axis < bits.shape[1] and bits[i, axis] == bits[other, axis]:
+        axis += 1
+    return axis == bits.shape[1]

@@ -1,0 +1,142 @@
+"""Eight floats as one value in compiled code, for the loops that LLVM does not vectorise itself.
+
+These are LLVM's portable vectors, so they compile for any processor. Offsets count elements of a
+contiguous array from its start, whatever its shape, and are not checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 8
+_INT = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    start = context.make_array(array)(context, builder, args[0]).data
+    vector = context.get_value_type(Lanes(array.dtype))
+    return builder.bitcast(builder.gep(start, [args[1]]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), order))
+
+
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _operation(result: Any, arguments: tuple[Any, ...], build: Any) -> Any:
+    """What `intrinsic` expects, from a function of the IR builder and the arguments."""
+    return result(*arguments), lambda context, builder, signature, args: build(builder, *args)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(array, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """The same value in every lane."""
+
+    def build(builder: Any, value: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+        return _shuffle(builder, builder.insert_element(empty, value, _INT(0)), [0] * LANES)
+
+    return _operation(Lanes(value), (value,), build)
+
+
+@intrinsic
+def lane(_: Any, lanes: Any, index: Any) -> Any:
+    return _operation(lanes.dtype, (lanes, types.intp), ir.IRBuilder.extract_element)
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _operation(a, (a, a), ir.IRBuilder.fadd)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one rounding where the processor can."""
+
+    def build(builder: Any, a: Any, b: Any, c: Any) -> Any:
+        return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+    return _operation(a, (a, a, a), build)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _operation(a, (a, a), _lesser)
+
+
+@intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, `otherwise` in the rest."""
+
+    def build(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return _operation(then, (a, a, then, then), build)
+
+
+@intrinsic
+def smallest(_: Any, lanes: Any) -> Any:
+    """The least of the lanes, in every lane."""
+
+    def build(builder: Any, lanes: Any) -> Any:
+        for stride in (1, 2, 4):
+            partners = _shuffle(builder, lanes, [index ^ stride for index in range(LANES)])
+            lanes = _lesser(builder, lanes, partners)
+        return lanes
+
+    return _operation(lanes, (lanes,), build)
+
+
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit k says whether a <= b in lane k."""
+
+    def build(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(LANES))
+        return builder.zext(bits, cgutils.intp_t)
+
+    return _operation(types.intp, (a, a), build)
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit. There must be one."""
+    return _operation(
+        types.intp, (types.intp,), lambda builder, bits: builder.cttz(bits, cgutils.true_bit)
+    )

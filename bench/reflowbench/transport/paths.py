@@ -1,0 +1,97 @@
+"""Shortest augmenting paths in float32, for the rows that the auction leaves without a column.
+
+The auction's last few rows would outbid each other across the whole problem, ε at a time.
+Dijkstra's search finds the same rise in prices in one go.
+"""
+
+import numpy as np
+
+from reflowbench.transport.auction import FREE
+from reflowbench.transport.jit import Array, helper, inline
+from reflowbench.transport.lanes import (
+    LANES,
+    add,
+    at_most,
+    first_bit,
+    if_less,
+    lane,
+    load,
+    minimum,
+    smallest,
+    splat,
+    store,
+)
+from reflowbench.transport.products import BLOCK
+
+
+@helper
+def complete(
+    cost: Array,
+    price: Array,
+    owner: Array,
+    column: Array,
+    distance: Array,
+    open_price: Array,
+    S: Array,
+) -> None:
+    """Give every row a column. Updates `price` and `owner`, and fills its inverse, `column`."""
+    n = len(owner)
+    column[:] = FREE
+    for j in range(n):
+        if owner[j] != FREE:
+            column[owner[j]] = j
+    settled, rows = np.empty(n, np.int64), np.empty(n, np.int64)
+    offsets, lengths = np.empty(n, np.float32), np.empty(n, np.float32)
+    for root in range(n):
+        if column[root] != FREE:
+            continue
+        for j in range(len(price)):
+            distance[j], open_price[j] = np.inf, price[j]
+        i, offset, count = root, np.float32(0), 0
+        while True:
+            j = _relax(cost, i, offset, open_price, distance)
+            rows[count], offsets[count] = i, offset
+            settled[count], lengths[count] = j, distance[j]
+            count += 1
+            if owner[j] == FREE:
+                break
+            i = owner[j]
+            offset = distance[j] - (cost[i, j] + price[j])
+            distance[j] = open_price[j] = np.inf
+        S[2] += count
+        S[3] += 1
+        # Only the path's own predecessors are needed, so they are found now and not kept above.
+        step = count - 1
+        while step >= 0:
+            j, length = settled[step], lengths[step]
+            while step > 0 and cost[rows[step], j] + price[j] + offsets[step] > length:
+                step -= 1
+            owner[j], column[rows[step]] = rows[step], j
+            step -= 1
+        for step in range(count):
+            price[settled[step]] += lengths[count - 1] - lengths[step]
+
+
+@inline
+def _relax(cost: Array, i: int, offset: float, price: Array, distance: Array) -> np.int64:
+    """Lower `distance` by way of row i, and return the nearest column."""
+    width = cost.shape[1]
+    shift = splat(offset)
+    best = splat(np.float32(np.inf))
+    start = block = splat(np.float32(0))
+    for j in range(0, width, BLOCK):
+        least = splat(np.float32(np.inf))
+        for part in range(0, BLOCK, LANES):
+            via_row = add(add(load(cost, i * width + j + part), load(price, j + part)), shift)
+            shorter = minimum(via_row, load(distance, j + part))
+            store(distance, j + part, shorter)
+            least = minimum(shorter, least) if part else shorter
+        start = if_less(least, best, block, start)
+        best = minimum(least, best)
+        block = add(block, splat(np.float32(BLOCK)))
+    lowest = smallest(best)
+    j = np.int64(lane(start, first_bit(at_most(best, lowest))))
+    found = 0
+    for part in range(0, BLOCK, LANES):
+        found |= at_most(load(distance, j + part), lowest) << part
+    return j + first_bit(found)

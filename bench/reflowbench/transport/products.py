@@ -1,0 +1,74 @@
+"""Distances between points, and the matrix of inner products that stands in for them.
+
+‖x - y‖² and -2 x·y differ by a term in x and a term in y, which no coupling can change.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reflowbench.transport.jit import Array, helper, inline, vectorised
+from reflowbench.transport.lanes import LANES, load, multiply_add, splat, store
+
+ROWS = 4
+"""Matrices have a multiple of this many rows, so that loops need no remainder."""
+BLOCK = 4 * LANES
+"""And a multiple of this many columns."""
+_PANEL = 2 * LANES
+_CACHED_ROWS = 8 * ROWS
+
+
+def aligned_stack(k: int, n: int, m: int, dtype: np.dtype[Any]) -> Array:
+    """k uninitialised matrices of at least n by m, padded, with every row on a cache line."""
+    shape = k, -(-n // ROWS) * ROWS, -(-m // BLOCK) * BLOCK
+    buffer = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+
+
+@vectorised
+def squared_distance(x: Array, i: int, y: Array, j: int) -> float:
+    """‖x[i] - y[j]‖² from the differences, so that it is accurate however close the points are."""
+    total = 0.0
+    for axis in range(x.shape[1]):
+        total += (x[i, axis] - y[j, axis]) ** 2
+    return total
+
+
+@helper
+def inner_products(x: Array, y: Array, out: Array) -> None:
+    """out[i, j] = x[i]·y[j], and 0 beyond y's last point. x and out have the same padded rows."""
+    rows, width = out.shape
+    d = x.shape[1]
+    panels = np.zeros((width // _PANEL, d, _PANEL), out.dtype)
+    for j in range(len(y)):
+        for axis in range(d):
+            panels[j // _PANEL, axis, j % _PANEL] = y[j, axis]
+    for top in range(0, rows, _CACHED_ROWS):
+        for panel in range(len(panels)):
+            for i in range(top, min(top + _CACHED_ROWS, rows), ROWS):
+                _tile(x, i, panels, panel, out)
+
+
+@inline
+def _tile(x: Array, i: int, panels: Array, panel: int, out: Array) -> None:
+    """Four rows by one panel of columns: as many sums as stay in registers."""
+    d, width = x.shape[1], out.shape[1]
+    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(out.dtype.type(0))
+    row = np.uint64(i)
+    for axis in range(d):
+        offset = (panel * d + axis) * _PANEL
+        left, right = load(panels, offset), load(panels, offset + LANES)
+        value = splat(x[row, axis])
+        a0, a1 = multiply_add(value, left, a0), multiply_add(value, right, a1)
+        value = splat(x[row + np.uint64(1), axis])
+        b0, b1 = multiply_add(value, left, b0), multiply_add(value, right, b1)
+        value = splat(x[row + np.uint64(2), axis])
+        c0, c1 = multiply_add(value, left, c0), multiply_add(value, right, c1)
+        value = splat(x[row + np.uint64(3), axis])
+        d0, d1 = multiply_add(value, left, d0), multiply_add(value, right, d1)
+    offset = i * width + panel * _PANEL
+    for left, right in ((a0, a1), (b0, b1), (c0, c1), (d0, d1)):
+        store(out, offset, left)
+        store(out, offset + LANES, right)
+        offset += width
