@@ -1,0 +1,70 @@
+"""Means over seeds with Student's t intervals, and how they are printed."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from scipy.special import stdtrit
+
+ALPHA = 0.05
+BySeed = Mapping[int, float]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """mean ± margin. One seed has no margin; one value that is not finite voids the mean."""
+
+    mean: float
+    margin: float = math.nan
+    sd: float = math.nan
+    seeds: int = 1
+
+    @property
+    def low(self) -> float:
+        return self.mean - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.mean + self.margin
+
+    def __str__(self) -> str:
+        margin = "" if math.isnan(self.margin) else f" ± {number(self.margin, 2)}"
+        return number(self.mean) + margin
+
+
+def estimate(values: Collection[float], tail: float = ALPHA / 2) -> Estimate:
+    """The mean, with an interval that leaves `tail` outside on each side."""
+    n = len(values)
+    if not all(map(math.isfinite, values)):
+        return Estimate(math.nan, seeds=n)
+    mean = math.fsum(values) / n
+    if n == 1:
+        return Estimate(mean)
+    sd = math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1)
+    return Estimate(mean, float(stdtrit(n - 1, 1 - tail)) * sd / math.sqrt(n), sd, n)
+
+
+def difference(a: BySeed, b: BySeed, tail: float = ALPHA / 2) -> Estimate | None:
+    """a - b, paired over their common seeds."""
+    # Two runs of one method differ by rounding at most, which is no evidence.
+    gaps = [0.0 if math.isclose(a[s], b[s], rel_tol=1e-6) else a[s] - b[s] for s in a if s in b]
+    return estimate(gaps, tail) if gaps else None
+
+
+def ratio(a: BySeed, b: BySeed) -> Estimate | None:
+    """a / b, paired over their common seeds."""
+    ratios = [a[seed] / b[seed] for seed in a if b.get(seed)]
+    return estimate(ratios) if ratios else None
+
+
+def number(value: float, digits: int = 3) -> str:
+    """`digits` significant digits, with an exponent only for very small or large values."""
+    if not math.isfinite(value):
+        return "not finite"
+    if 10**digits - 1 <= abs(value) < 1e7:
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'' if n == 1 else 's'}"

@@ -1,0 +1,71 @@
+"""Axis limits and ticks, with plain labels: matplotlib's own log labels are slow to typeset."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from reflowbench.report.estimates import Estimate, number
+
+MOST_TICKS = 6
+
+
+def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool = False) -> None:
+    """Log if the means span a wide range, and symlog if that range reaches zero or below."""
+    means = [value.mean for value in values]
+    ends = means + [x for value in values for x in (value.low, value.high) if math.isfinite(x)]
+    least, most = min(means), max(means)
+    axis, set_scale = (ax.xaxis, ax.set_xscale) if which == "x" else (ax.yaxis, ax.set_yscale)
+    near_zero = _linear_range(values)
+    if linear or most <= 8 * max(least, near_zero if least <= 0 else 0):
+        pad = 0.07 * (max(ends) - min(ends)) or 0.1 * abs(most) or 1
+        low, high = min(ends) - pad, max(ends) + pad
+        ticks = list(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high))
+    elif least > 0:
+        set_scale("log")
+        low, high = max(min(ends), least / 3) / 1.3, min(max(ends), most * 3) * 1.3
+        ticks = _decades(low, high, (1, 3) if high < 300 * low else (1,))
+    else:
+        set_scale("symlog", linthresh=near_zero, linscale=0.8)
+        low = max(min(ends), 3 * least - near_zero) - 0.3 * near_zero
+        high = min(max(ends), most * 3) * 1.5
+        ticks = [0, *_decades(near_zero, high), *(-x for x in _decades(near_zero, -low))]
+    ticks = [round(tick, 12) if abs(tick) < 1e-9 * high else tick for tick in ticks]
+    shown = [tick for tick in ticks if low <= tick <= high]
+    set_ticks(axis, shown, [number(tick, 5).replace("0.0001", "1e-4") for tick in shown])
+    (ax.set_xlim if which == "x" else ax.set_ylim)(low, high)
+
+
+def count_scale(ax: Axes, counts: Collection[float], none: float | None = None) -> None:
+    """A log x axis with ticks at the values used. The one at `none` is labelled so."""
+    ticks = sorted(set(counts))
+    ax.set_xscale("log")
+    ax.set_xlim(ticks[0] / 1.35, ticks[-1] * 1.35)
+    room = math.log(1.8 * ticks[-1] / ticks[0]) / (MOST_TICKS + 2)
+    shown = ticks[:1]
+    for tick in ticks[1:]:
+        if math.log(tick / shown[-1]) >= room:
+            shown.append(tick)
+    set_ticks(ax.xaxis, shown, ["none" if tick == none else number(tick) for tick in shown])
+
+
+def set_ticks(axis: Axis, ticks: Sequence[float], labels: Sequence[str]) -> None:
+    axis.set_minor_locator(NullLocator())
+    axis.set_ticks(ticks, labels)
+
+
+def _linear_range(values: Collection[Estimate]) -> float:
+    """The power of ten within which the values are noise around zero."""
+    sizes = [abs(value.mean) for value in values if value.mean] or [1]
+    noise = max(min(sizes), max(sizes) / 1e4, -min(value.mean for value in values))
+    return 10.0 ** math.ceil(math.log10(noise))
+
+
+def _decades(low: float, high: float, multiples: Sequence[int] = (1,)) -> list[float]:
+    if high < low:
+        return []
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    ticks = [x for power in powers for m in multiples if low <= (x := m * 10.0**power) <= high]
+    return ticks[:: math.ceil(len(ticks) / MOST_TICKS) or 1]

@@ -1,0 +1,87 @@
+"""The geometry of each flow, and how it compares with ideal and published values."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from reflowbench.report.document import Table, table
+from reflowbench.report.estimates import Estimate, ratio
+from reflowbench.report.labels import GEOMETRY, name
+from reflowbench.report.runs import BASELINE, Case, Run
+from reflowbench.report.tables.rows import Row, about, by_run, metrics
+
+COLUMNS = ("coupling_cost", *GEOMETRY, "heldout_loss", "map_error", "npe")
+IS_BOUND = "target_variance_is_bound"
+# Each trained method beside the exact field of the very same coupling.
+IDEAL_OF = {BASELINE: "ideal"}
+
+
+def geometry_table(cases: Sequence[Case]) -> Table | None:
+    def measure(case: Case, run: Run) -> Row:
+        excess: Row = {
+            f"C / {name(optimum)}": ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
+            for optimum in ("w2_squared", "w2_squared_estimate")
+        }
+        bound = "yes" if any(run.by_seed(IS_BOUND).values()) else None
+        return metrics(run, COLUMNS) | excess | {"V is only a bound": bound}
+
+    caption = (
+        "C over W2² is 1 for the optimal map. Map error is in percent of the target's variance. "
+        "NPE is |path energy - W2²| / W2², with the estimated W2² where the true one is unknown."
+    )
+    return table(
+        "geometry", "Cost, straightness and variance", caption, by_run(cases, measure, True)
+    )
+
+
+def ideal_table(cases: Sequence[Case]) -> Table | None:
+    def measure(case: Case, run: Run) -> Row:
+        ideal = next((r for r in case.main_runs if r.method == IDEAL_OF.get(run.method)), None)
+        if ideal is None:
+            return {}
+        return {name(m): ratio(run.by_seed(m), ideal.by_seed(m)) for m in GEOMETRY}
+
+    caption = (
+        "The trained flow's value over that of the exact field of the same coupling, seed by seed. "
+        "A ratio far from 1 means that the numbers describe the network, not the coupling."
+    )
+    return table("ideal", "Learned over ideal", caption, by_run(cases, measure, True))
+
+
+def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | None:
+    caption = (
+        "Mean ± standard deviation over seeds, not an interval. W2 is by Euler at the largest NFE. "
+        "The last column is the difference in published standard deviations. Published values: "
+        f"{study.get('published_source') or 'see the study'}"
+    )
+    rows = _published(study.get("published") or [], cases)
+    return table("published", "Beside the published table", caption, rows, prominent=True)
+
+
+def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iterator[Row]:
+    for entry in entries:
+        runs = [
+            (case, run)
+            for case in cases
+            for run in case.runs
+            if (case.dataset, run.method) == (entry["dataset"], entry["method"])
+        ]
+        metric, theirs = entry["metric"], Estimate(entry["mean"], entry["sd"])
+        common: Row = {"metric": name(metric), "published": theirs}
+        for case, run in runs:
+            ours = run.get(metric) or next(reversed(run.curve(metric, "euler").values()), None)
+            ours = ours or Estimate(math.nan)
+            yield (
+                about(case, run)
+                | common
+                | {
+                    "ours": Estimate(ours.mean, ours.sd),
+                    "difference": (ours.mean - theirs.mean) / theirs.margin
+                    if theirs.margin
+                    else None,
+                    "flags": ", ".join(run.warnings),
+                }
+            )
+        if not runs:
+            missing: Row = {"data": entry["dataset"], "d": None, "method": entry["method"]}
+            yield missing | {"steps": None} | common | {"ours": "no result"}
