@@ -1,7 +1,8 @@
 """The errors that reach a user as one message, with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class ReflowbenchError(Exception):
@@ -18,6 +19,18 @@ class ConvergenceError(ReflowbenchError, ArithmeticError):
 
 class StoreError(ReflowbenchError):
     """A results folder that cannot be read or written."""
+
+
+class FailedCells(ReflowbenchError):
+    """Some cells failed. `metrics` is the table of the others, which are stored."""
+
+    def __init__(self, failures: Sequence[Mapping[str, Any]], metrics: Any) -> None:
+        first = "{method} on {dataset}, seed {seed}: {error}".format(**failures[0])
+        super().__init__(
+            f"{len(failures)} cell(s) failed; manifest.json has their tracebacks, and a rerun "
+            f"retries them. The first: {first}"
+        )
+        self.failures, self.metrics = failures, metrics
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:

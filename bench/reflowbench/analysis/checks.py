@@ -1,0 +1,80 @@
+"""Fit checks: signs, needing no ground truth, that a cell measures the network and not the coupling.
+
+A check fails when its figure passes the limit by more than NOISE standard errors.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.measurement import Measurement, average
+from reflowbench.analysis.paths import TOLERANCE
+from reflowbench.analysis.quality import squared_distances
+from reflowbench.analysis.reference import MOMENTS
+
+NOISE = 3
+IDENTITY_LIMIT = 0.05
+LOSS_DROP_LIMIT = 0.05
+# The moment gaps are squares: this is a relative difference of 20%.
+MOMENT_LIMIT = 0.04
+VARIANCE_LIMIT = 0.1
+OPTIMUM_LIMIT = 0.05
+COPY_LIMIT = 0.5
+
+
+def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
+    """How much the loss fell from the third quarter of training to the last, relative to itself.
+
+    Straight pairs have a loss that falls towards 0 for ever, so 2% of the cost is added to the unit.
+    """
+    quarter = max(len(losses) // 4, 1)
+    last, before = losses[-quarter:], losses[-2 * quarter :][:quarter]
+    unit = float(last.mean()) + 0.02 * coupling_cost + 1e-30
+    drop, stderr = average((before - last) / unit)
+    return Measurement("loss_drop", drop, stderr if quarter > 1 else None)
+
+
+def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor) -> list[Measurement]:
+    """Mean distance to the nearest training point: the samples' over the held-out points'."""
+    centre = heldout.mean(0)
+
+    def nearest(points: Tensor) -> tuple[float, float]:
+        parts = (part.to(points.device) - centre for part in training.split(4096))
+        squares = [squared_distances(points[None, :256] - centre, p[None]).amin(2) for p in parts]
+        return average(torch.cat(squares).amin(0).sqrt())
+
+    (ours, ours_error), (theirs, theirs_error) = nearest(samples), nearest(heldout)
+    if theirs == 0:
+        return []
+    ratio = ours / theirs
+    return [Measurement("copy_ratio", ratio, math.hypot(ours_error, ratio * theirs_error) / theirs)]
+
+
+def failed_checks(measurements: Sequence[Measurement], dim: int) -> list[str]:
+    """The names, from results.FLAGS, of the checks that a cell fails."""
+    rows = {row.metric: row for row in measurements if row.solver in (None, "reference")}
+
+    def exceeds(metric: str, limit: float, sign: int = 1) -> bool:
+        row = rows.get(metric)
+        return row is not None and sign * (row.value - limit) > NOISE * (row.stderr or 0)
+
+    def strays(metric: str, centre: float, limit: float) -> bool:
+        return exceeds(metric, centre + limit) or exceeds(metric, centre - limit, sign=-1)
+
+    # Real data differ a little between their own parts, and no flow is blamed for that.
+    gaps = (exceeds(gap, MOMENT_LIMIT + max(rows[f"{gap}_floor"].value, 0)) for gap in MOMENTS)
+    variance_limit = VARIANCE_LIMIT + abs(rows["variance_ratio_floor"].value - 1)
+    # From samples, W2² is overestimated too much to serve in more than a few dimensions.
+    optimum = rows.get("w2_squared") or (rows["w2_squared_estimate"] if dim <= 3 else None)
+    lowest = optimum.value * (1 - OPTIMUM_LIMIT) - NOISE * (optimum.stderr or 0) if optimum else 0
+    failed = {
+        "identity": strays("identity_residual", 0, IDENTITY_LIMIT),
+        "unsettled": exceeds("loss_drop", LOSS_DROP_LIMIT),
+        "unconverged": exceeds("reference_error", TOLERANCE),
+        "moments": any(gaps) or strays("variance_ratio", 1, variance_limit),
+        "below_optimum": exceeds("transport_cost", lowest, sign=-1),
+        "copies": exceeds("copy_ratio", COPY_LIMIT, sign=-1),
+    }
+    return [name for name, fails in failed.items() if fails]

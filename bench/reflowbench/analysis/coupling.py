@@ -1,0 +1,67 @@
+"""Diagnostics of a coupling's pairs, which need no training."""
+
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.plugins.method import take
+from reflowbench.randomness import Sampler
+from reflowbench.transport.assignment import assign
+
+# Two lines conflict if they come this much closer, at one time, than they are at either end.
+CONFLICT = 0.1
+SWEEP_POINTS = 4096
+
+
+def line_geometry(x0: Tensor, x1: Tensor) -> list[Measurement]:
+    """Shares among the pairs of lines within each batch, (batches, n, d)."""
+    if x0.shape[1] < 2:
+        return []
+    x0, x1 = (x[:, :64].double() for x in (x0, x1))
+    x0, x1 = (x[: max(2**16 // x.shape[1] ** 2, 8)] for x in (x0, x1))
+    i, j = torch.triu_indices(x0.shape[1], x0.shape[1], 1, device=x0.device)
+
+    def product(x: Tensor, y: Tensor) -> Tensor:
+        """(x_i - x_j)·(y_i - y_j)"""
+        gram = (x - x[:, :1]) @ (y - y[:, :1]).mT
+        return gram[:, i, i] + gram[:, j, j] - gram[:, i, j] - gram[:, j, i]
+
+    start, end, mixed = product(x0, x0), product(x1, x1), product(x0, x1)
+    opposed = mixed < -1e-9 * (start.mean() * end.mean()).sqrt()
+    shares = {"monotonicity_violations": opposed}
+    if x0.shape[2] == 2:
+        closest = (start * end - mixed**2) / (start + end - 2 * mixed)
+        shares["conflicts"] = opposed & (closest < CONFLICT**2 * torch.minimum(start, end))
+        a, b, c, d = x0[:, i], x1[:, i], x0[:, j], x1[:, j]
+        shares["crossings"] = _separates(a, b, c, d) & _separates(c, d, a, b)
+    return [Measurement(name, *average(hit.double().mean(1))) for name, hit in shares.items()]
+
+
+def batch_sweep(
+    source: Sampler, target: Sampler, largest: int, rng: torch.Generator
+) -> list[tuple[int | None, Measurement]]:
+    """The cost's relative spread, and by batch size the share of it that exact OT removes."""
+    x0, x1 = (draw(max(SWEEP_POINTS, largest), rng) for draw in (source, target))
+    costs = squared_norm(x1 - x0)
+    parts = costs[:SWEEP_POINTS].view(16, -1)
+    spread = Measurement(
+        "cost_spread", float(costs.std() / costs.mean()), average(parts.std(1) / parts.mean(1))[1]
+    )
+    rows: list[tuple[int | None, Measurement]] = [(None, spread)]
+    for batch in (2**power for power in range(largest.bit_length())):
+        a, b = (x[: len(x) // batch * batch].unflatten(0, (-1, batch)) for x in (x0, x1))
+        saved = squared_norm(b - a) - squared_norm(take(b, assign(a, b)) - a)
+        # With few batches, the points of a batch stand in as the independent units.
+        units = saved.mean(1) if len(a) >= 8 else saved.flatten()
+        rows.append((batch, Measurement("cost_removed", *average(units / costs.mean()))))
+    return rows
+
+
+def _separates(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
+    """Whether c and d lie on opposite sides of the line through a and b."""
+
+    def side(point: Tensor) -> Tensor:
+        line, offset = b - a, point - a
+        return line[..., 0] * offset[..., 1] - line[..., 1] * offset[..., 0]
+
+    return side(c) * side(d) < 0

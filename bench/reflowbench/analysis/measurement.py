@@ -1,0 +1,32 @@
+"""One measured number, and the Monte Carlo averages that produce most of them."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Measurement:
+    metric: str
+    value: float
+    stderr: float | None = None
+    solver: str | None = None
+    nfe: int | None = None
+    t: float | None = None
+
+
+def average(values: Tensor) -> tuple[float, float]:
+    """The mean of independent values, and its standard error."""
+    values = values.double()
+    return float(values.mean()), float(values.std() / math.sqrt(len(values)))
+
+
+def root(square: float, stderr: float) -> tuple[float, float]:
+    """The square root of an estimate, and its standard error, which stays finite at 0."""
+    value = math.sqrt(max(square, 0))
+    return value, stderr / (value + math.sqrt(value**2 + stderr)) if stderr else 0.0
+
+
+def squared_norm(x: Tensor) -> Tensor:
+    return x.square().sum(-1)

@@ -1,0 +1,97 @@
+"""Converged trajectories of a field, and what is read off them: C, S, acceleration, Lipschitz."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.measurement import squared_norm
+from reflowbench.analysis.ode import march
+from reflowbench.errors import ConvergenceError
+from reflowbench.plugins.dataset import Field
+
+PROBES = 256
+FIRST_STEPS, LAST_STEPS = 8, 128
+TOLERANCE = 5e-3
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Per trajectory: its end, ‖Z1 - Z0‖² and ∫‖v - (Z1 - Z0)‖² dt."""
+
+    end: Tensor
+    cost: Tensor
+    straightness: Tensor
+    times: list[float]
+    states: Tensor
+    """The first PROBES trajectories at `times`, (times, points, d)."""
+
+
+def trace(field: Field, z0: Tensor, steps: int) -> Paths:
+    """Solve by RK4, on steps that shorten towards both ends, where narrow data bend the paths."""
+    times = [math.sin(i / steps * math.pi / 2) ** 2 for i in range(steps + 1)]
+    v0 = field(z0, 0.0)
+
+    # The state is the departure from the first tangent, and its energy: a nearly straight path
+    # then loses no digits to cancellation.
+    def departure(state: Tensor, t: float) -> Tensor:
+        change = field(torch.add(z0 + state[:, :-1], v0, alpha=t), t) - v0
+        return torch.cat([change, squared_norm(change)[:, None]], 1)
+
+    states = []
+    start = z0.new_zeros(len(z0), z0.shape[1] + 1)
+    for t, state in zip(times, march(departure, start, "rk4", times), strict=True):
+        states.append(z0[:PROBES] + t * v0[:PROBES] + state[:PROBES, :-1])
+    if not state.isfinite().all():
+        raise ConvergenceError("The flow diverged: its trajectories are not finite.")
+    bend, energy = state[:, :-1], state[:, -1]
+    return Paths(
+        end=z0 + v0 + bend,
+        cost=squared_norm(v0 + bend),
+        straightness=(energy - squared_norm(bend)).clamp_min(0),
+        times=times,
+        states=torch.stack(states),
+    )
+
+
+def converge(field: Field, z0: Tensor, spread: float) -> tuple[int, float]:
+    """Steps that suffice for `trace`, and the RMS change on doubling them, over `spread`."""
+    steps, end = FIRST_STEPS, trace(field, z0[:PROBES], FIRST_STEPS).end
+    while True:
+        finer = trace(field, z0[:PROBES], 2 * steps).end
+        change = float(squared_norm(finer - end).mean().sqrt()) / spread
+        if change <= TOLERANCE or steps == LAST_STEPS:
+            return steps, change
+        steps, end = 2 * steps, finer
+
+
+def acceleration(field: Field, paths: Paths) -> Tensor:
+    """∫‖d²Z/dt²‖ dt of each kept trajectory: the length of the curve that its velocity draws."""
+    velocities = torch.stack(list(map(field, paths.states, paths.times)))
+    return velocities.diff(dim=0).norm(dim=2).sum(0)
+
+
+def lipschitz(field: Field, paths: Paths, rng: torch.Generator) -> float:
+    """∫ max ‖∂v/∂x‖ dt over kept trajectories, by power iteration, which errs low."""
+    stride = max((len(paths.times) - 1) // 16, 1)
+    times, states = paths.times[::stride], paths.states[::stride, :64]
+    nudge = 1e-3 * float(states.square().mean().sqrt())
+    direction = _unit(torch.randn(states.shape[1:], generator=rng).to(states))
+    largest = []
+    for x, t in zip(states, times, strict=True):
+        with torch.enable_grad():
+            point = x.clone().requires_grad_()
+            velocity = field(point, t) + 0 * point
+        # Each time starts from the last one's direction, so two rounds go a long way.
+        for _ in range(2):
+            image = _unit(field(x + nudge * direction, t) - velocity.detach())
+            (pulled,) = torch.autograd.grad(velocity, point, image, retain_graph=True)
+            norms = pulled.norm(dim=1, keepdim=True)
+            direction = torch.where(norms > 0, _unit(pulled), direction)
+        largest.append(norms.max())
+    return float(torch.trapezoid(torch.stack(largest).cpu(), torch.tensor(times)))
+
+
+def _unit(x: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(x, dim=1, eps=1e-30)

@@ -1,0 +1,175 @@
+"""Sample quality: statistics of generated points against held-out points."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.measurement import Measurement, average, root, squared_norm
+from reflowbench.plugins.method import take
+from reflowbench.randomness import stream
+from reflowbench.transport.assignment import assign
+
+FOLDS = 8
+NEIGHBOURS = 5
+DIRECTIONS = 64
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores samples against `real`, (n, d). Each statistic takes stacks (k, n, d) and gives (k,)."""
+
+    real: Tensor
+
+    def score(self, samples: Tensor, metrics: Iterable[str]) -> list[Measurement]:
+        """A standard error is the spread of the statistic over disjoint folds of both sets."""
+        samples = (samples - self._centre)[None]
+        measurements = []
+        for metric in metrics:
+            statistic: Callable[[Tensor, _Real], Tensor] = getattr(self, f"_{metric}")
+            value = float(statistic(samples, self._whole))
+            stderr = average(statistic(_folds(samples), self._folded))[1]
+            if metric in ("w2", "sliced_w2"):
+                value, stderr = root(value, stderr)
+            measurements.append(Measurement(metric, value, stderr))
+        return measurements
+
+    def companions(self, samples: Tensor, metrics: Iterable[str], name: str) -> list[Measurement]:
+        """The scores of a floor or a baseline, as METRIC_NAME."""
+        scores = self.score(samples, metrics)
+        return [replace(score, metric=f"{score.metric}_{name}") for score in scores]
+
+    @cached_property
+    def spread(self) -> float:
+        """The root of the total variance."""
+        return float(self.real.var(0).sum().sqrt().clamp_min(1e-20))
+
+    def _w2(self, x: Tensor, real: "_Real") -> Tensor:
+        return squared_norm(x - take(real.points, assign(x, real.points))).mean(1)
+
+    def _sliced_w2(self, x: Tensor, real: "_Real") -> Tensor:
+        axes = torch.randn(DIRECTIONS, x.shape[2], generator=stream("slices")).to(x)
+        axes = torch.nn.functional.normalize(axes)
+        ours, theirs = ((axes @ points.mT).sort(2).values for points in (x, real.points))
+        return (ours - theirs).square().mean((1, 2))
+
+    def _mmd(self, x: Tensor, real: "_Real") -> Tensor:
+        return real.discrepancy(x, self._kernel)
+
+    def _energy_distance(self, x: Tensor, real: "_Real") -> Tensor:
+        return real.discrepancy(x, _negative_distance)
+
+    def _variance_ratio(self, x: Tensor, real: "_Real") -> Tensor:
+        return x.var(1).sum(1) / real.points.var(1).sum(1).clamp_min(1e-30)
+
+    def _precision(self, x: Tensor, real: "_Real") -> Tensor:
+        return real.within_reach(x).any(2).float().mean(1)
+
+    def _coverage(self, x: Tensor, real: "_Real") -> Tensor:
+        return real.within_reach(x).any(1).float().mean(1)
+
+    def _mean_gap(self, x: Tensor, real: "_Real") -> Tensor:
+        """‖difference of the means‖² over the total variance, from two halves, so unbiased."""
+        a, b = (p.mean(1) - q.mean(1) for p, q in _halves(x, real.points))
+        return (a * b).sum(1) / self.spread**2
+
+    def _covariance_gap(self, x: Tensor, real: "_Real") -> Tensor:
+        """The same for the covariances, in the Frobenius norm."""
+        (xa, ya), (xb, yb) = _halves(x, real.points)
+        gap = _inner(xa, xb) - _inner(xa, yb) - _inner(ya, xb) + _inner(ya, yb)
+        return gap / _inner(*self._whole.points.chunk(2, 1)).clamp_min(1e-30)
+
+    def _kernel(self, squares: Tensor) -> Tensor:
+        """The mean of Gaussian kernels at `_scales`."""
+        widest, count = self._scales
+        kernel = squares.mul(-1 / widest).clamp_min_(-20).exp_()
+        total = kernel.clone()
+        for _ in range(count - 1):
+            # Squaring twice quarters the scale; the clamp keeps clear of slow subnormal numbers.
+            total += kernel.clamp_min_(1e-9).square_().square_()
+        return total.div_(count)
+
+    @cached_property
+    def _scales(self) -> tuple[float, int]:
+        """Squared bandwidths: the total variance, quartered down to the spacing of near points."""
+        widest = self.spread**2
+        finest = float(self._whole.reach.median()) / 4
+        return widest, 1 + sum(widest / 4**i >= finest for i in range(1, 6))
+
+    @cached_property
+    def _centre(self) -> Tensor:
+        return self.real.mean(0)
+
+    @cached_property
+    def _whole(self) -> "_Real":
+        return _Real((self.real - self._centre)[None])
+
+    @cached_property
+    def _folded(self) -> "_Real":
+        return _Real(_folds(self._whole.points))
+
+
+class _Real:
+    """A stack of centred held-out sets, with what can be computed once for all samples."""
+
+    def __init__(self, points: Tensor) -> None:
+        self.points = points
+        self._similarity: dict[str, Tensor] = {}
+
+    @cached_property
+    def reach(self) -> Tensor:
+        """Each point's squared distance to its NEIGHBOURS-th neighbour."""
+        nearest = min(NEIGHBOURS + 1, self.points.shape[1])
+        return (
+            squared_distances(self.points, self.points).topk(nearest, largest=False).values[..., -1]
+        )
+
+    def within_reach(self, x: Tensor) -> Tensor:
+        return squared_distances(x, self.points) <= self.reach[:, None]
+
+    def discrepancy(self, x: Tensor, kernel: Callable[[Tensor], Tensor]) -> Tensor:
+        """The unbiased squared maximum mean discrepancy under a kernel of squared distance."""
+        if kernel.__name__ not in self._similarity:
+            self._similarity[kernel.__name__] = _mean_kernel(self.points, self.points, kernel)
+        across = _mean_kernel(x, self.points, kernel)
+        return _mean_kernel(x, x, kernel) + self._similarity[kernel.__name__] - 2 * across
+
+
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
+    """(k, n, d) and (k, m, d) -> (k, n, m). Centre the points first: offsets cost digits."""
+    norms = squared_norm(x)[:, :, None] + squared_norm(y)[:, None]
+    return norms.baddbmm_(x, y.mT, alpha=-2).clamp_min_(0)
+
+
+def _negative_distance(squares: Tensor) -> Tensor:
+    return squares.sqrt_().neg_()
+
+
+def _mean_kernel(x: Tensor, y: Tensor, kernel: Callable[[Tensor], Tensor]) -> Tensor:
+    """The mean over pairs of points, leaving out a point paired with itself."""
+    rows = max(2**16 // (len(y) * y.shape[1]), 32) if x.is_cpu else 2048
+    total = torch.zeros(len(x), dtype=torch.float64, device=x.device)
+    for index, block in enumerate(x.split(rows, 1)):
+        values = kernel(squared_distances(block, y))
+        if x is y:
+            values.diagonal(index * rows, 1, 2).zero_()
+        total += values.sum((1, 2))
+    return total / (x.shape[1] * (y.shape[1] - (x is y)))
+
+
+def _folds(x: Tensor) -> Tensor:
+    count = min(FOLDS, x.shape[1] // 4)
+    return x[0, : x.shape[1] // count * count].unflatten(0, (count, -1))
+
+
+def _halves(x: Tensor, y: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
+    return zip(x.chunk(2, 1), y.chunk(2, 1), strict=True)
+
+
+def _inner(x: Tensor, y: Tensor) -> Tensor:
+    """The Frobenius product of the covariances of two stacks of points."""
+    x, y = (p - p.mean(1, keepdim=True) for p in (x, y))
+    products = (x.mT @ x) * (y.mT @ y) if x.shape[2] < x.shape[1] else (x @ y.mT).square_()
+    return products.sum((1, 2)) / ((x.shape[1] - 1) * (y.shape[1] - 1))

@@ -1,0 +1,24 @@
+"""The evaluation settings that every method of a study shares."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from reflowbench.analysis.ode import FixedSolver
+from reflowbench.training.protocol import Settings
+
+
+class Evaluation(Settings):
+    points: Annotated[int, Field(ge=32, le=16384)] = 1024
+    """Generated and held-out points compared. Trajectories and held-out pairs scale with it."""
+    solvers: list[FixedSolver | Literal["dopri5"]] = ["euler", "midpoint", "heun", "rk4", "dopri5"]
+    nfe: list[PositiveInt] = [1, 2, 4, 8, 16, 32]
+    """Each fixed-step solver runs at those of these that it can meet exactly."""
+    tolerance: PositiveFloat = 1e-2
+    """dopri5's relative and absolute tolerance."""
+    sweep_batch: Annotated[NonNegativeInt, Field(le=16384)] = 4096
+    """The largest batch of the training-free `cost_removed` sweep."""
+
+    def points_for(self, dim: int) -> int:
+        """Averages over many coordinates settle sooner, and each point costs more."""
+        return self.points if dim <= 64 else max(self.points // 2, 32)

@@ -1,0 +1,67 @@
+"""Target variance: the held-out loss, less the part of it that is the network's own error.
+
+With r the held-out residual, V = E‖r‖² - E‖E[r | Xt]‖². E[r | Xt] is regressed on features of Xt in
+each of two halves of the batches, and one half's residuals are multiplied by the other half's fit,
+so noise cancels. Error that the features cannot express stays in: V is then an upper bound.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.plugins.dataset import Field
+
+NODES = 12
+BUMPS = 48
+# Above this dimension the bumps no longer cover the space.
+MAX_RESOLVED_DIM = 3
+
+
+def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[Measurement]:
+    """V, its curve over t and the held-out loss, on pairs (batches, n, d) from separate batches.
+
+    An `exact` field has no error to remove.
+    """
+    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+    velocity = x1 - x0
+    loss = variance = torch.zeros(len(x0), device=x0.device)
+    curve = []
+    for t, weight in zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True):
+        xt = torch.add(x0, velocity, alpha=t)
+        residual = velocity - field(xt.flatten(0, 1), t).view_as(xt)
+        loss_now = squared_norm(residual).mean(1)
+        variance_now = loss_now if exact else loss_now - _explained(xt, residual)
+        loss, variance = loss + weight * loss_now, variance + weight * variance_now
+        curve.append(Measurement("target_variance_at", *_nonnegative(variance_now), t=round(t, 4)))
+    is_bound = not exact and x0.shape[2] > MAX_RESOLVED_DIM
+    return [
+        Measurement("target_variance", *_nonnegative(variance)),
+        Measurement("heldout_loss", *average(loss)),
+        Measurement("target_variance_is_bound", float(is_bound)),
+        Measurement("coupling_energy", *average(squared_norm(velocity).mean(1) - variance)),
+        *curve,
+    ]
+
+
+def _nonnegative(values: Tensor) -> tuple[float, float]:
+    value, stderr = average(values)
+    return max(value, 0), stderr
+
+
+def _explained(xt: Tensor, residual: Tensor) -> Tensor:
+    """Per batch, the mean product of its residuals with the other half's fit of them."""
+    batches, dim = len(xt), xt.shape[2]
+    x = (xt - xt.mean((0, 1))).flatten(0, 1)
+    x = x / x.square().mean().sqrt().clamp_min(1e-20)
+    distances = torch.cdist(x, x[:: max(len(x) // BUMPS, 1)][:BUMPS]).square_()
+    width = 4 * distances.amin(1).mean().clamp_min(1e-12)
+    bumps = distances.div_(-width).clamp_min_(-30).exp_()
+    linear = [x] if dim <= BUMPS else []
+    features = torch.cat([bumps, *linear, torch.ones_like(x[:, :1])], 1)
+
+    gram = (features.T @ features).double()
+    gram += 1e-4 * gram.diagonal().diag() + 1e-6 * torch.eye(len(gram), device=gram.device)
+    halves, errors = features.view(2, len(x) // 2, -1), residual.view(2, len(x) // 2, dim)
+    fits = 2 * torch.linalg.solve(gram, (halves.mT @ errors).double()).float()
+    return (errors * (halves @ fits.flip(0))).view(batches, -1, dim).sum(2).mean(1)

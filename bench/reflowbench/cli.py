@@ -1,0 +1,171 @@
+"""The command line. It parses and calls the Python API, which it imports only when needed."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from reflowbench.errors import InputError, ReflowbenchError
+from reflowbench.grid.presets import default_folder
+
+app = typer.Typer(
+    help="Reflow, minibatch OT or neither? A benchmark of flow-matching couplings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Plugins = Annotated[list[Path] | None, Option("--plugin", help="A file of your own plugins.")]
+Cpus = Annotated[int | None, Option(help="CPU workers. [default: one a core]")]
+Gpus = Annotated[str | None, Option(help="GPUs, as 0,1, or none. [default: all]")]
+Out = Annotated[Path | None, Option(help="The results folder. [default: results/NAME]")]
+
+
+@app.command()
+def run(
+    study: Annotated[str | None, Argument(help="A preset, a TOML file or a manifest.json.")] = None,
+    datasets: Annotated[
+        list[str] | None, Option("-d", "--dataset", help="A data set spec.")
+    ] = None,
+    methods: Annotated[list[str] | None, Option("-m", "--method", help="A method spec.")] = None,
+    seeds: Annotated[int | None, Option(help="The number of seeds.")] = None,
+    steps: Annotated[list[int] | None, Option(help="Steps a stage; repeat for an axis.")] = None,
+    plugins: Plugins = None,
+    cpus: Cpus = None,
+    gpus: Gpus = None,
+    scheduler: Annotated[str | None, Option(help="A Dask scheduler's address.")] = None,
+    out: Out = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the cells; run nothing.")] = False,
+) -> None:
+    """Run what is missing of a study, and print its results."""
+    from rich.console import Console
+
+    from reflowbench.grid import runner
+    from reflowbench.grid.plan import Plan
+    from reflowbench.grid.study import read_study
+    from reflowbench.report.terminal import print_summary
+    from reflowbench.results import read_results
+
+    flags = {"datasets": datasets, "methods": methods, "seeds": seeds, "steps": steps}
+    plan = Plan(*read_study(study, flags | {"plugins": plugins}))
+    folder = out or default_folder(study)
+    if dry_run:
+        runner.dry_run(plan, folder, cpus, _gpu_list(gpus))
+        return
+    runner.run_plan(plan, folder, cpus=cpus, gpus=_gpu_list(gpus), scheduler=scheduler)
+    results = read_results(folder)
+    print_summary(results, Console())
+    print(f"Results: {folder}")
+    runner.checked_metrics(results)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path] | None, Argument(help="[default: results/quick]")] = None,
+    out: Annotated[Path | None, Option(help="Where to write. [default: the first folder]")] = None,
+) -> None:
+    """Write report.html, report.md, tables/ and figures/ from one or more results folders."""
+    from reflowbench.report.build import build_report
+
+    print(f"Report: {build_report(folders or [default_folder('quick')], out)}")
+
+
+@app.command()
+def compare(
+    target: Annotated[Path, Argument(help="A CSV, TSV, Parquet, .npy or .npz file.")],
+    source: Annotated[Path | None, Option(help="Flow from this file, not from noise.")] = None,
+    budget: Annotated[str, Option(help="The time to take: 90s, 5min, 1h.")] = "5min",
+    columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
+    drop: Annotated[str | None, Option(help="The columns to leave out.")] = None,
+    by: Annotated[str | None, Option(help="The column whose value picks the rows.")] = None,
+    target_value: Annotated[str | None, Option(help="Its value in the target's rows.")] = None,
+    source_value: Annotated[str | None, Option(help="Its value in the source's rows.")] = None,
+    delimiter: Annotated[str | None, Option(help="Between the cells of a text file.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark.")] = None,
+    header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
+    array: Annotated[str | None, Option(help="The member of an .npz file.")] = None,
+    standardise: Annotated[bool, Option(help="Centre and scale the features.")] = True,
+    cpus: Cpus = None,
+    gpus: Gpus = None,
+    out: Out = None,
+) -> None:
+    """Say which coupling to use on your data, within a time budget."""
+    arguments = locals() | {"gpus": _gpu_list(gpus)}
+    from reflowbench import comparison
+
+    comparison.compare(**arguments)
+
+
+@app.command()
+def sample(
+    folder: Annotated[Path, Argument(help="A results folder.")],
+    out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet or .npy file.")],
+    n: Annotated[int, Option("-n", "--count", help="The number of samples.")] = 1000,
+    method: Annotated[str | None, Option("-m", "--method", help="Which method's flow.")] = None,
+    dataset: Annotated[str | None, Option("-d", "--dataset", help="Which data set's.")] = None,
+    steps: Annotated[int | None, Option(help="Which training length. [default: longest]")] = None,
+    seed: Annotated[int | None, Option(help="Which training seed. [default: first]")] = None,
+    solver: Annotated[str, Option(help="euler, midpoint, heun, rk4 or dopri5.")] = "euler",
+    nfe: Annotated[int, Option(help="Calls of the network.")] = 32,
+    noise_seed: Annotated[int, Option(help="Picks the starting points.")] = 0,
+    trajectories: Annotated[bool, Option("--trajectories", help="Write whole paths.")] = False,
+    plugins: Plugins = None,
+) -> None:
+    """Generate with a stored flow, in the data's own units."""
+    arguments = locals() | {"plugins": plugins or ()}
+    from reflowbench import sampling
+
+    print(f"Wrote {sampling.sample(**arguments).shape} to {out}")
+
+
+@app.command("list")
+def list_plugins(plugins: Plugins = None) -> None:
+    """Show the plugins with their fields and defaults, and the studies."""
+    from reflowbench.listing import listing
+
+    print("\n".join(listing(plugins or ())))
+
+
+@app.command()
+def new(kind: Annotated[str, Argument(help="method or dataset")], name: str) -> None:
+    """Write a working plugin file to start from."""
+    from reflowbench.plugins.scaffold import write_plugin
+
+    path = write_plugin(kind, name)
+    print(f"Wrote {path}. Edit it, then: reflowbench check {path}")
+
+
+@app.command()
+def check(file: Path) -> None:
+    """Test a file's methods and data sets against the plugin contract."""
+    from reflowbench.conformance import check_file
+
+    failed = False
+    for name, outcome in check_file(file):
+        failed |= bool(outcome.problem)
+        verdict = f"FAILED. {outcome.problem}" if outcome.problem else "ok"
+        print(f"{name}: {outcome.check}: {verdict}")
+    raise typer.Exit(int(failed))
+
+
+def _gpu_list(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    try:
+        return [] if text in ("", "none") else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"--gpus takes numbers such as 0,1, or none; not {text!r}.") from None
+
+
+def main() -> None:
+    # Unwinding, as on Ctrl-C, stops the workers and writes the tables of what has finished.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app()
+    except ReflowbenchError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

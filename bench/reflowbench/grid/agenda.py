@@ -1,0 +1,169 @@
+"""What is left to do, in which order, and what each outcome sets free."""
+
+import heapq
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from reflowbench.grid import estimates
+from reflowbench.grid.jobs import EvaluateJob, Job, SweepJob, TrainJob
+from reflowbench.grid.plan import Node, Plan, dataset_labels
+from reflowbench.grid.store import Shelf, Store
+from reflowbench.grid.tasks import Failure, Trained
+
+# Seeds in a stack: beyond these, a larger one saves nothing and only coarsens the jobs.
+STACK = {"cpu": 8, "cuda": 64}
+
+
+class Agenda:
+    """Evaluations go first, so that cells finish early; then the longest chains of training."""
+
+    def __init__(self, plan: Plan, store: Store) -> None:
+        self.plan, self.store = plan, store
+        self.failures: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
+        self._queue: list[tuple[float, int, Job]] = []
+        self._order = itertools.count()
+        self._students: dict[Node, list[Node]] = defaultdict(list)
+        self._chain: dict[Node, float] = defaultdict(float)
+        self.unmeasured: dict[Node, set[int]] = {}
+        self.untrained: dict[Node, set[int]] = {}
+        self._step_seconds: dict[Node, float] = {}
+
+        for node in reversed(plan.nodes.values()):
+            self._take_stock(node)
+        self.remaining = sum(
+            self._step_seconds[node] * node.stage.steps * len(self.untrained[node])
+            + self._evaluation_seconds(node) * len(self.unmeasured[node])
+            for node in plan.nodes.values()
+        )
+        for node in plan.nodes.values():
+            waiting = self.untrained[node.teacher] if node.teacher else set()
+            self._start_training(node, self.untrained[node] - waiting)
+            self._start_evaluating(node, self.unmeasured[node] - self.untrained[node] - waiting)
+        for key in plan.datasets:
+            if plan.study.evaluation.sweep_batch and not store.record(plan.sweep_key(key)):
+                self._push(0, SweepJob(key))
+
+    def __bool__(self) -> bool:
+        return bool(self._queue)
+
+    @property
+    def cells_left(self) -> int:
+        return sum(map(len, self.unmeasured.values()))
+
+    def take(self, device: str) -> Job:
+        job = heapq.heappop(self._queue)[2]
+        if isinstance(job, TrainJob) and len(job.seeds) > STACK[device]:
+            size = math.ceil(len(job.seeds) / math.ceil(len(job.seeds) / STACK[device]))
+            self._push_training(job.node, job.seeds[size:], job.step)
+            return TrainJob(job.node, job.seeds[:size], job.step)
+        return job
+
+    def settle(self, job: Job, outcome: list[Any] | Failure) -> None:
+        if isinstance(job, SweepJob):
+            self._settle_sweep(job, outcome)
+        elif isinstance(outcome, Failure) and isinstance(job, TrainJob) and len(job.seeds) > 1:
+            labels = job.node.labels
+            self.warnings.append(
+                f"{labels['method']} on {labels['dataset']}: {outcome.error} Trying each seed alone."
+            )
+            for seed in job.seeds:
+                self._push_training(job.node, [seed], job.step)
+        elif isinstance(outcome, Failure):
+            self._fail(job.node, job.seeds[0], outcome, untrained=isinstance(job, TrainJob))
+        elif isinstance(job, TrainJob):
+            self._settle_training(job, outcome)
+        else:
+            self.store.put_record(job.node.record_key(job.seeds[0]), outcome[0])
+            self._cross_off(job.node, job.seeds[0])
+
+    def _take_stock(self, node: Node) -> None:
+        """Find what the store lacks. The node's students have been here already."""
+        store, students = self.store, self._students[node]
+        seeds = self.plan.seeds if node.reported else []
+        self.unmeasured[node] = {s for s in seeds if not store.record(node.record_key(s))}
+        wanted = self.unmeasured[node].union(
+            *(self.untrained[student] | self.unmeasured[student] for student in students)
+        )
+        self.untrained[node] = {
+            s for s in wanted if store.metadata("weights", node.weights_key(s)) is None
+        }
+        seconds = estimates.training_seconds(node.stage) if self.untrained[node] else 0
+        self._step_seconds[node] = seconds / node.stage.steps
+        self._chain[node] = seconds + max((self._chain[s] for s in students), default=0)
+        if node.teacher:
+            self._students[node.teacher].append(node)
+
+    def _start_training(self, node: Node, seeds: Iterable[int]) -> None:
+        by_step = defaultdict(list)
+        for seed in sorted(seeds):
+            checkpoint = self.store.metadata("checkpoints", node.weights_key(seed)) or {}
+            by_step[int(checkpoint.get("steps", 0))].append(seed)
+        for step, together in by_step.items():
+            self.remaining -= self._step_seconds[node] * step * len(together)
+            self._push_training(node, together, step)
+
+    def _start_evaluating(self, node: Node, seeds: Iterable[int]) -> None:
+        for seed in sorted(seeds):
+            self._push(math.inf, EvaluateJob(node, (seed,)))
+
+    def _settle_training(self, job: TrainJob, outcomes: list[Trained | Failure]) -> None:
+        node, finished, paused = job.node, set(), {}
+        for seed, outcome in zip(job.seeds, outcomes, strict=True):
+            if isinstance(outcome, Failure):
+                self._fail(node, seed, outcome, untrained=True)
+                continue
+            shelf: Shelf = "weights" if outcome.finished else "checkpoints"
+            self.store.put(shelf, node.weights_key(seed), outcome.data)
+            reached = node.stage.steps if outcome.finished else outcome.steps
+            self.remaining -= self._step_seconds[node] * (reached - job.step)
+            if outcome.finished:
+                finished.add(seed)
+            else:
+                paused[seed] = outcome.steps
+        if paused:
+            self._push_training(node, paused, max(paused.values()))
+        self.untrained[node] -= finished
+        self._start_evaluating(node, finished & self.unmeasured[node])
+        for student in self._students[node]:
+            self._start_training(student, finished & self.untrained[student])
+            trained = finished - self.untrained[student]
+            self._start_evaluating(student, trained & self.unmeasured[student])
+
+    def _settle_sweep(self, job: SweepJob, outcome: list[Any] | Failure) -> None:
+        if isinstance(outcome, Failure):
+            labels = dataset_labels(self.plan.datasets[job.dataset_key])
+            self._record_failure(labels | {"method": "batch sweep", "steps": 0}, 0, outcome)
+        else:
+            self.store.put_record(self.plan.sweep_key(job.dataset_key), outcome[0])
+
+    def _fail(self, node: Node, seed: int, failure: Failure, untrained: bool) -> None:
+        if seed in self.unmeasured[node]:
+            self._record_failure(node.labels, seed, failure)
+            self._cross_off(node, seed)
+        if untrained:
+            cause = Failure(f"Its teacher failed. {failure.error}", failure.traceback)
+            for student in self._students[node]:
+                self._fail(student, seed, cause, untrained=seed in self.untrained[student])
+
+    def _record_failure(self, labels: dict[str, Any], seed: int, failure: Failure) -> None:
+        cell = {name: labels[name] for name in ("dataset", "dim", "method", "steps")}
+        self.failures.append(cell | {"seed": seed} | asdict(failure))
+
+    def _cross_off(self, node: Node, seed: int) -> None:
+        self.unmeasured[node].discard(seed)
+        self.remaining -= self._evaluation_seconds(node)
+
+    def _evaluation_seconds(self, node: Node) -> float:
+        return estimates.evaluation_seconds(node.stage, self.plan.study.evaluation)
+
+    def _push_training(self, node: Node, seeds: Iterable[int], step: int) -> None:
+        job = TrainJob(node, tuple(seeds), step)
+        self._push(self._chain[node] * len(job.seeds), job)
+
+    def _push(self, urgency: float, job: Job) -> None:
+        heapq.heappush(self._queue, (-urgency, next(self._order), job))

@@ -1,0 +1,76 @@
+"""What a run shows in the terminal: progress with the time left, or the dry run's list."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from reflowbench.grid import estimates
+from reflowbench.grid.agenda import STACK, Agenda
+
+LOG_SECONDS = 30
+
+
+class RunProgress:
+    """A bar on a terminal; in a log, a line every LOG_SECONDS."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.interactive = console.is_terminal or console.is_jupyter
+        columns = (TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}"))
+        self.bar = Progress(*columns, console=console, disable=not self.interactive)
+        self.start = self.logged = time.monotonic()
+
+    def say(self, *lines: str) -> None:
+        for line in lines:
+            self.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    @contextmanager
+    def showing(self, agenda: Agenda) -> Iterator[None]:
+        cells = agenda.plan.cell_count
+        self.say(
+            f"{cells:,} cells: {cells - agenda.cells_left:,} stored, {agenda.cells_left:,} to run."
+        )
+        self.task = self.bar.add_task("", total=agenda.remaining)
+        self.work = agenda.remaining
+        with self.bar:
+            yield
+            self.bar.update(self.task, completed=self.work)
+
+    def update(self, agenda: Agenda) -> None:
+        self.say(*agenda.warnings)
+        agenda.warnings.clear()
+        now, done, cells = time.monotonic(), self.work - agenda.remaining, agenda.plan.cell_count
+        status = f"{cells - agenda.cells_left:,}/{cells:,} cells"
+        if done > 0 and agenda.cells_left:
+            status += f", about {_clock((now - self.start) * agenda.remaining / done)} left"
+        self.bar.update(self.task, completed=done, description=status)
+        if not self.interactive and now - self.logged > LOG_SECONDS:
+            self.say(status)
+            self.logged = now
+
+
+def print_dry_run(agenda: Agenda, workers: int, console: Console) -> None:
+    plan, say = agenda.plan, RunProgress(console).say
+    say(*plan.warnings)
+    for node in plan.reported:
+        missing = sorted(agenda.unmeasured[node])
+        state = f"to run: seeds {', '.join(map(str, missing))}" if missing else "stored"
+        say("{dataset}  d={dim}  {method}  steps={steps}  ".format(**node.labels) + state)
+    say(
+        *("{dataset}  d={dim}  {method}  skipped: {reason}".format(**skip) for skip in plan.skipped)
+    )
+    stack = min(len(plan.seeds), STACK["cpu"])
+    memory = max(estimates.worker_bytes(node.stage, stack) for node in plan.nodes.values())
+    say(
+        f"{plan.cell_count:,} cells: {plan.cell_count - agenda.cells_left:,} stored, "
+        f"{agenda.cells_left:,} to run. Rough estimate: {_clock(agenda.remaining / workers)} on "
+        f"{workers} CPU cores, and {memory / 2**30:.1f} GiB of memory a worker."
+    )
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(max(seconds, 0))))

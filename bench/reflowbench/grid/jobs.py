@@ -1,0 +1,56 @@
+"""The units that are handed to workers, and what becomes of their outcomes in the store."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from reflowbench.grid import tasks
+from reflowbench.grid.plan import Node, Plan
+from reflowbench.grid.store import Store
+from reflowbench.grid.tasks import Seat
+
+Task = Callable[[Seat], list[Any]]
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    """Seeds of one node that stand at the same step, as one stack."""
+
+    node: Node
+    seeds: tuple[int, ...]
+    step: int = 0
+
+    def task(self, plan: Plan, store: Store) -> Task:
+        node, teacher = self.node, self.node.teacher
+        teachers = [store.read("weights", teacher.weights_key(s)) for s in self.seeds if teacher]
+        resumed = [store.read("checkpoints", node.weights_key(s)) for s in self.seeds if self.step]
+        limit = plan.study.checkpoint_seconds
+        return partial(tasks.train_seeds, node.stage, list(self.seeds), teachers, resumed, limit)
+
+
+@dataclass(frozen=True)
+class EvaluateJob:
+    node: Node
+    seeds: tuple[int]
+
+    def task(self, plan: Plan, store: Store) -> Task:
+        node, (seed,) = self.node, self.seeds
+        weights = store.read("weights", node.weights_key(seed))
+        teacher = store.read("weights", node.teacher.weights_key(seed)) if node.teacher else None
+        settings = plan.study.evaluation
+        return partial(
+            tasks.evaluate_seed, node.stage, seed, weights, teacher, settings, node.dataset_key
+        )
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    dataset_key: str
+
+    def task(self, plan: Plan, store: Store) -> Task:
+        dataset = plan.datasets[self.dataset_key]
+        return partial(tasks.sweep_dataset, dataset, plan.study.evaluation.sweep_batch)
+
+
+Job = TrainJob | EvaluateJob | SweepJob

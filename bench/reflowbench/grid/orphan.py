@@ -1,0 +1,18 @@
+"""A worker's first act. It imports nothing heavy, so that it holds from the start."""
+
+import os
+import signal
+import threading
+import time
+
+
+def follow(parent: int) -> None:
+    """End this process when its parent ends, even by SIGKILL, and leave Ctrl-C to the parent."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

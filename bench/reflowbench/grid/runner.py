@@ -1,0 +1,131 @@
+"""Running a study: hand out jobs until none is left, and store each outcome as it arrives."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+
+from reflowbench.errors import FailedCells
+from reflowbench.grid.agenda import Agenda
+from reflowbench.grid.cluster import ClusterWorkers
+from reflowbench.grid.display import RunProgress, print_dry_run
+from reflowbench.grid.export import export, keep_earlier_tables
+from reflowbench.grid.hardware import choose_slots
+from reflowbench.grid.plan import Plan
+from reflowbench.grid.presets import default_folder
+from reflowbench.grid.store import Store
+from reflowbench.grid.study import read_study
+from reflowbench.grid.tasks import Failure
+from reflowbench.grid.workers import LocalWorkers, Workers
+from reflowbench.plugins.loading import pack
+from reflowbench.results import Results, read_results
+from reflowbench.transport.warmup import warm_up
+
+EXPORT_SECONDS = 60
+
+
+def run(
+    study: str | Path | None = None,
+    *,
+    datasets: Any = None,
+    methods: Any = None,
+    seeds: int | Sequence[int] | None = None,
+    steps: int | Sequence[int] | None = None,
+    plugins: Any = None,
+    training: Mapping[str, Any] | None = None,
+    evaluation: Mapping[str, Any] | None = None,
+    cpus: int | None = None,
+    gpus: Sequence[int] | None = None,
+    scheduler: str | None = None,
+    out: str | Path | None = None,
+) -> pd.DataFrame:
+    """Run what `out` lacks of a study, and return the table that out/metrics.csv holds.
+
+    `study` is a preset's name, a TOML file or a manifest.json, and the arguments override it.
+    Data sets and methods are specs, classes or instances; plugins are files or classes. If cells
+    fail, the others finish and are stored, and FailedCells is raised.
+    """
+    overrides = {"datasets": datasets, "methods": methods, "seeds": seeds, "steps": steps}
+    overrides |= {"plugins": plugins, "training": training, "evaluation": evaluation}
+    plan, folder = Plan(*read_study(study, overrides)), Path(out or default_folder(study))
+    run_plan(plan, folder, cpus=cpus, gpus=gpus, scheduler=scheduler)
+    return checked_metrics(read_results(folder))
+
+
+def checked_metrics(results: Results) -> pd.DataFrame:
+    if failures := results.manifest["failures"]:
+        raise FailedCells(failures, results.metrics)
+    return results.metrics
+
+
+def dry_run(plan: Plan, folder: Path, cpus: int | None, gpus: Sequence[int] | None) -> None:
+    print_dry_run(Agenda(plan, Store(folder)), len(choose_slots(cpus, gpus)), Console())
+
+
+def run_plan(
+    plan: Plan,
+    folder: Path,
+    *,
+    cpus: int | None = None,
+    gpus: Sequence[int] | None = None,
+    scheduler: str | None = None,
+) -> None:
+    workers = ClusterWorkers(scheduler) if scheduler else LocalWorkers(choose_slots(cpus, gpus))
+    with closing(workers):
+        run_on(workers, plan, folder)
+
+
+def run_on(
+    workers: Workers,
+    plan: Plan,
+    folder: Path,
+    *,
+    deadline: float = math.inf,
+    console: Console | None = None,
+) -> None:
+    """No job starts after `deadline`, a time.monotonic()."""
+    store = Store(folder)
+    with store.exclusive():
+        agenda, progress = Agenda(plan, store), RunProgress(console or Console(stderr=True))
+        progress.say(*(note for data in plan.datasets.values() for note in data.notes()))
+        progress.say(*plan.warnings)
+        if earlier := keep_earlier_tables(plan, store):
+            progress.say(f"The tables of the previous run are kept in {earlier}.")
+        try:
+            if agenda:
+                export(plan, store, agenda.failures)
+                with progress.showing(agenda):
+                    _work_through(agenda, workers, progress, deadline)
+        finally:
+            export(plan, store, agenda.failures)
+
+
+def _work_through(agenda: Agenda, workers: Workers, progress: RunProgress, deadline: float) -> None:
+    plan, store = agenda.plan, agenda.store
+    # Compiled once here, the solvers are only loaded by the workers.
+    warm_up()
+    running, next_export = 0, time.monotonic() + EXPORT_SECONDS
+    while running or (agenda and time.monotonic() < deadline):
+        while agenda and time.monotonic() < deadline and (free := workers.free()):
+            job = agenda.take(free[0])
+            task = job.task(plan, store)
+            try:
+                payload = pack(task)
+            except Exception as error:
+                agenda.settle(job, Failure.of(error))
+            else:
+                workers.submit(job, payload)
+                running += 1
+        for job, outcome in workers.collect():
+            agenda.settle(job, outcome)
+            running -= 1
+        progress.update(agenda)
+        if (start := time.monotonic()) > next_export:
+            export(plan, store, agenda.failures)
+            # However large the grid, writing tables takes under a twentieth of the time.
+            next_export = start + max(EXPORT_SECONDS, 20 * (time.monotonic() - start))

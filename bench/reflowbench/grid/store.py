@@ -1,0 +1,113 @@
+"""The results folder's store: weights, checkpoints and records under content keys."""
+
+import errno
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+
+from reflowbench.errors import StoreError
+from reflowbench.results import MANIFEST, require_format
+
+Shelf = Literal["weights", "checkpoints"]
+
+
+class Store:
+    """A damaged entry counts as missing, so it is computed again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.root = folder, folder / "store"
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold the folder against other runs. The lock ends with the process, however that ends."""
+        lock = FileLock(self.folder / ".lock", timeout=0)
+        with _explained(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise StoreError(
+                    f"Another run is writing to {self.folder}. Wait for it, or choose another --out."
+                ) from None
+        try:
+            require_format(self.manifest().get("format", 0), self.folder)
+            for leftover in (*self.folder.glob(".*.partial"), *self.root.glob("*/.*.partial")):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def manifest(self) -> dict[str, Any]:
+        return _read_json(self.folder / MANIFEST) or {}
+
+    def record(self, key: str) -> dict[str, Any] | None:
+        return _read_json(self.root / "records" / f"{key}.json")
+
+    def put_record(self, key: str, record: dict[str, Any]) -> None:
+        with atomic(self.root / "records" / f"{key}.json") as file:
+            json.dump(record, file, separators=(",", ":"))
+
+    def metadata(self, shelf: Shelf, key: str) -> dict[str, str] | None:
+        """What a whole stored snapshot says of itself; None if there is none."""
+        try:
+            with safe_open(self._path(shelf, key), "numpy") as file:
+                return file.metadata() or {}
+        except (OSError, SafetensorError):
+            return None
+
+    def read(self, shelf: Shelf, key: str) -> bytes:
+        with _explained(self._path(shelf, key)):
+            return self._path(shelf, key).read_bytes()
+
+    def put(self, shelf: Shelf, key: str, data: bytes) -> None:
+        with atomic(self._path(shelf, key), "wb") as file:
+            file.write(data)
+        if shelf == "weights":
+            self.drop_checkpoint(key)
+
+    def drop_checkpoint(self, key: str) -> None:
+        self._path("checkpoints", key).unlink(missing_ok=True)
+
+    def _path(self, shelf: Shelf, key: str) -> Path:
+        return self.root / shelf / f"{key}.safetensors"
+
+
+@contextmanager
+def atomic(path: Path, mode: Literal["w", "wb"] = "w") -> Iterator[IO[Any]]:
+    """Write a file that appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    text: dict[str, Any] = {"encoding": "utf-8", "newline": ""} if mode == "w" else {}
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open(mode, **text) as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some space" if error.errno == errno.ENOSPC else "Mend that or change --out"
+        raise StoreError(
+            f"Cannot use {path}: {error.strerror}. {remedy}, and run again: finished cells are kept."
+        ) from error
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None

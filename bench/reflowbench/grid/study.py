@@ -1,0 +1,120 @@
+"""A study as written: a preset or TOML file, with flags on top."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
+
+from reflowbench.analysis.settings import Evaluation
+from reflowbench.errors import InputError, unknown
+from reflowbench.grid.presets import study_file
+from reflowbench.plugins.specs import MAX_CELLS
+from reflowbench.training.protocol import DEFAULT_STEPS, Settings, Training
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _seed_list(value: Any) -> Any:
+    if type(value) is not int:
+        return _listed(value)
+    if not 1 <= value <= MAX_CELLS:
+        raise ValueError(f"the number of seeds must be from 1 to the limit of {MAX_CELLS:,} cells")
+    return list(range(value))
+
+
+Specs = Annotated[list[Any], BeforeValidator(_listed)]
+Steps = Annotated[list[PositiveInt], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Block(Settings):
+    """Data sets × methods × steps. What an `extra` block leaves out is the study's."""
+
+    datasets: Specs = []
+    methods: Specs = []
+    steps: Steps | None = None
+    controls: Specs = []
+    """Methods also trained for as many steps as each reflow of the block takes in all."""
+
+
+class Published(Settings):
+    dataset: str
+    method: str
+    metric: str
+    mean: float
+    sd: float
+
+
+class Study(Block):
+    seeds: Annotated[list[NonNegativeInt], BeforeValidator(_seed_list), Field(min_length=1)] = [
+        0,
+        1,
+        2,
+    ]
+    steps: Steps = [DEFAULT_STEPS]
+    skip: list[str] = []
+    """Methods that `*` leaves out."""
+    extra: list[Block] = []
+    plugins: Specs = []
+    training: Training = Training()
+    evaluation: Evaluation = Evaluation()
+    checkpoint_seconds: PositiveFloat = 120
+    published: list[Published] = []
+    published_source: str = ""
+
+
+def read_study(study: str | Path | None, overrides: Mapping[str, Any]) -> tuple[Study, Path]:
+    """The study with `overrides` applied, and the folder that its relative paths start from."""
+    path = None if study is None else study_file(study)
+    written = _read(path) if path else {}
+    folder = path.parent if path else Path()
+    if isinstance(written.get("plugins"), list | str):
+        written["plugins"] = [folder / str(name) for name in _listed(written["plugins"])]
+    given = {key: value for key, value in overrides.items() if value is not None}
+    if given.keys() & {"datasets", "methods"}:
+        written.pop("extra", None)
+        written.pop("published", None)
+    if "methods" in given:
+        written.pop("controls", None)
+    for key, value in given.items():
+        if key == "plugins":
+            value = [*_listed(written.get(key, [])), *_listed(value)]
+        elif isinstance(value, Mapping) and isinstance(written.get(key), dict):
+            value = written[key] | dict(value)
+        written[key] = value
+    try:
+        return Study.model_validate(written), Path() if "datasets" in given else folder
+    except ValidationError as error:
+        problems = " ".join(_explain(problem) for problem in error.errors()[:5])
+        raise InputError(f"{path}: {problems}" if path else problems) from error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text("utf-8-sig")
+        return dict(json.loads(text)["study"]) if path.suffix == ".json" else tomllib.loads(text)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read the study {path}: {error}") from error
+
+
+def _explain(problem: Any) -> str:
+    *tables, key = [part for part in problem["loc"] if isinstance(part, str)]
+    if problem["type"] != "extra_forbidden":
+        return f"{'.'.join([*tables, key])} = {problem['input']!r}: {problem['msg']}."
+    model: type[BaseModel] = Study
+    for table in tables:
+        annotation: Any = model.model_fields[table].annotation
+        model = (get_args(annotation) or (annotation,))[0]
+    return str(unknown(f"key of [{tables[-1]}]" if tables else "key", key, model.model_fields))

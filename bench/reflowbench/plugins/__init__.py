@@ -1,0 +1,1 @@
+"""Base classes of plugins, and how plugins are found, named, checked and shipped."""

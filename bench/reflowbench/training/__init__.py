@@ -1,0 +1,1 @@
+"""Networks, the stream of pairs and the one training loop."""

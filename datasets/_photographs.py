@@ -1,0 +1,29 @@
+"""Patches of scikit-learn's two photographs, split by region so that no pixel is on both sides."""
+
+import torch
+from torch import Tensor
+
+from reflowbench.plugins.dataset import Split
+from reflowbench.randomness import stream
+
+PHOTOGRAPHS = ("china.jpg", "flower.jpg")
+UNITS = "pixel values scaled to [-1, 1]"
+TILE = 32
+
+
+def tiles(name: str) -> Split:
+    """The photograph as (tiles, TILE, TILE, 3) in [-1, 1]; every fourth diagonal is held out."""
+    from sklearn.datasets import load_sample_image
+
+    pixels = torch.tensor(load_sample_image(name)) / 127.5 - 1
+    grid = pixels.unfold(0, TILE, TILE).unfold(1, TILE, TILE).movedim(2, -1)
+    heldout = (torch.arange(grid.shape[0])[:, None] + torch.arange(grid.shape[1])) % 4 == 0
+    return Split(train=grid[~heldout], heldout=grid[heldout])
+
+
+def crops(regions: Tensor, height: int, width: int, count: int) -> Tensor:
+    """Patches (count, height, width, channels) at distinct random places inside the regions."""
+    windows = regions.unfold(1, height, 1).unfold(2, width, 1).movedim(3, -1)
+    places = torch.randperm(windows.shape[:3].numel(), generator=stream("crops"))[:count]
+    region, place = places // windows.shape[1:3].numel(), places % windows.shape[1:3].numel()
+    return windows[region, place // windows.shape[2], place % windows.shape[2]]

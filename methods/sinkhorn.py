@@ -1,0 +1,40 @@
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from reflowbench import Context, Cost, Method
+from reflowbench.plugins.cost import SquaredEuclidean
+from reflowbench.plugins.method import take
+from reflowbench.transport.entropic import sinkhorn
+from reflowbench.transport.memory import require_fit
+
+# Plan entries solved in one call: few enough to stay in a CPU's cache, enough to fill a GPU.
+ENTRIES = {"cpu": 2**19, "cuda": 2**27}
+
+
+class Sinkhorn(Method):
+    """One target per source, drawn from each batch's converged entropic plan."""
+
+    batch: PositiveInt = 256
+    epsilon: PositiveFloat = 0.05
+    absolute: bool = False
+    cost: Cost = SquaredEuclidean()
+
+    def __post_init__(self) -> None:
+        require_fit(self.batch, self.batch)
+
+    def prepare(self, x1: Tensor, ctx: Context) -> None:
+        ctx.state.update(self.cost.fit(x1))
+
+    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+        uniform = torch.rand(x0.shape[:2], generator=ctx.rng, device=x0.device)
+        stacks = (self.cost.embed(x0, ctx.state), self.cost.embed(x1, ctx.state), uniform)
+        at_once = max(ENTRIES["cuda" if x0.is_cuda else "cpu"] // x0.shape[1] ** 2, 1)
+        drawn = []
+        for sources, targets, numbers in zip(*(x.split(at_once) for x in stacks), strict=True):
+            solution = sinkhorn(sources, targets, self.epsilon, absolute=self.absolute)
+            ctx.record("marginal_error", solution.marginal_error)
+            ctx.record("iterations", solution.iterations)
+            ctx.record("entropy", solution.entropy)
+            drawn.append(solution.draw(numbers))
+        return x0, take(x1, torch.cat(drawn))

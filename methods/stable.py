@@ -1,0 +1,23 @@
+from typing import ClassVar
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from reflowbench import Context, Method
+from reflowbench.plugins.method import take
+from reflowbench.transport.memory import require_fit
+from reflowbench.transport.stable import stable_match
+
+
+class Stable(Method):
+    """Gale-Shapley matching: no source and target are nearer each other than their partners."""
+
+    batch: PositiveInt = 256
+
+    on_host: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        require_fit(self.batch, self.batch)
+
+    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+        return x0, take(x1, stable_match(x0, x1))
