@@ -63,7 +63,7 @@ def compose(results: Results) -> Document:
         "Compute": [
             accounts.time_table(cases),
             draw(compute.quality_against_compute(cases)),
-            compute.time_by_phase(cases),
+            compute.time_by_phase(cases, looks),
         ],
         "Diagnostics": [
             diagnostics.bound_table(cases),

@@ -12,9 +12,17 @@ from reflowbench.report.estimates import Estimate
 from reflowbench.report.figures.scales import count_scale, fit_scale, set_ticks
 from reflowbench.report.figures.sheet import Box, Sheet, fit, line_style
 from reflowbench.report.figures.style import GREY, INK, Look
+from reflowbench.report.labels import name
 
 COLUMNS = 3
-GUIDES = (Look(INK, dashes=(1, 1.5)), Look(GREY, dashes=(1, 1.5)), Look(GREY, dashes=(3, 1)))
+FLOOR, GAUSSIAN, NORMAL = "floor (real against real)", "fitted Gaussian", "√(2/d)"
+GUIDES = {
+    name("w2_squared"): Look(INK, dashes=(1, 1.5)),
+    name("w2_squared_estimate"): Look(INK, dashes=(1, 4)),
+    NORMAL: Look(INK, dashes=(1, 1.5)),
+    FLOOR: Look(GREY, dashes=(1, 1)),
+    GAUSSIAN: Look(GREY, dashes=(4, 1)),
+}
 
 
 class Point(NamedTuple):
@@ -34,7 +42,7 @@ class Panel:
     ylabel: str
     lines: list[list[Point]]
     levels: Mapping[str, Estimate | None] = field(default_factory=dict)
-    xscale: Literal["counts", "rounds", "measured"] = "counts"
+    xscale: Literal["counts", "rounds", "measured", "linear"] = "counts"
     none: float | None = None
 
     @property
@@ -69,7 +77,10 @@ def draw(chart: Chart, method_looks: Mapping[str, Look]) -> Figure | None:
         return None
     if len(panels) == len(rows):
         rows = [panels[start : start + COLUMNS] for start in range(0, len(panels), COLUMNS)]
-    legend = _legend(panels, {**method_looks, **chart.looks})
+    used = {point.label for panel in panels for point in panel.points}
+    used.update(label for panel in panels for label in panel.heights)
+    looks = {**method_looks, **chart.looks, **GUIDES}
+    legend = {label: look for label, look in looks.items() if label in used}
     box = Box()
     sheet = Sheet(len(rows), max(map(len, rows)), box, legend)
     for i, row in enumerate(rows):
@@ -78,18 +89,9 @@ def draw(chart: Chart, method_looks: Mapping[str, Look]) -> Figure | None:
             ax = sheet.axes(i, j)
             _draw_panel(ax, panel, legend)
             if not (one_title and j):
-                room = 0.85 * box.width * (len(row) if one_title else 1)
-                ax.set_title(fit(panel.title, room), fontweight="bold")
+                room = 0.78 * box.width * (len(row) if one_title else 1)
+                ax.set_title(fit(panel.title, room))
     return sheet.finish(chart.name, chart.title, chart.caption)
-
-
-def _legend(panels: Sequence[Panel], looks: Mapping[str, Look]) -> dict[str, Look]:
-    used = dict.fromkeys(
-        label for panel in panels for label in (*(p.label for p in panel.points), *panel.heights)
-    )
-    guides = [label for label in used if label not in looks]
-    known = {label: look for label, look in looks.items() if label in used}
-    return known | {label: GUIDES[i % len(GUIDES)] for i, label in enumerate(guides)}
 
 
 def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
@@ -102,14 +104,17 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
         set_ticks(ax.xaxis, rounds, [str(n) for n in rounds])
         ax.set_xlim(-0.2, max(xs) + 0.2)
     else:
-        fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xlabel == "t")
+        fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xscale == "linear")
     fit_scale(ax, "y", [*(point.y for point in points), *panel.heights.values()])
 
     for label, y in panel.heights.items():
-        ax.axhline(y.mean, **line_style(looks[label]) | {"marker": "", "linewidth": 0.9})
+        ax.axhline(y.mean, **line_style(looks[label], marker="", linewidth=0.9))
     for joined in filter(None, panel.lines):
         _draw_line(ax, joined, looks)
-    bars = [point for point in points if math.isfinite(point.y.margin)]
+    # A bar that its marker would hide only makes the PDF larger.
+    pixels = ax.transData.transform([(p.x, y) for p in points for y in (p.y.low, p.y.high)])
+    lengths = pixels[1::2, 1] - pixels[::2, 1]
+    bars = [point for point, length in zip(points, lengths, strict=True) if length > 3]
     ax.vlines(
         [point.x for point in bars],
         [point.y.low for point in bars],
@@ -121,16 +126,18 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
     ax.set_xlabel(panel.xlabel)
     ax.xaxis.set_label_coords(0.5, -0.16)
     ax.set_ylabel(fit(panel.ylabel, 2.0, 1))
-    ax.yaxis.set_label_coords(-0.215, 0.5)
+    ax.yaxis.set_label_coords(-0.23, 0.5)
 
 
 def _draw_line(ax: Axes, points: Sequence[Point], looks: Mapping[str, Look]) -> None:
     xs, ys = [point.x for point in points], [point.y.mean for point in points]
-    style = line_style(looks[points[len(points) // 2].label])
-    if len({point.label for point in points}) == 1:
-        alone = {"marker": "_", "markersize": 9, "markeredgewidth": 1}
-        ax.plot(xs, ys, **style | (alone if len(points) == 1 and not style["marker"] else {}))
-        return
-    ax.plot(xs, ys, **style | {"marker": ""})
-    for point in points:
-        ax.plot(point.x, point.y.mean, zorder=3, **line_style(looks[point.label]))
+    look = looks[points[len(points) // 2].label]
+    if len(points) == 1 and not look.marker:
+        ax.plot(xs, ys, **line_style(look, marker="_", markersize=9, markeredgewidth=1))
+    elif len({point.label for point in points}) == 1:
+        # On a long curve, a marker at each end is enough to tell the method.
+        ax.plot(xs, ys, **line_style(look, markevery=[0, -1] if len(points) > 3 else None))
+    else:
+        ax.plot(xs, ys, **line_style(look, marker=""))
+        for point in points:
+            ax.plot(point.x, point.y.mean, **line_style(looks[point.label], zorder=3))

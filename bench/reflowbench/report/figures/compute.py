@@ -1,7 +1,7 @@
 """Quality against training compute, and where the time went."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from reflowbench.report.labels import CLOCKS, REGIMES, name, score_at
 from reflowbench.report.runs import PHASES, Case, Run
 
 FRONT = "Pareto front"
+ACROSS = 4
 PHASE_COLOURS = dict(zip(PHASES, ("#ddcc77", "#332288", "#b8bec7", "#882255"), strict=True))
 
 
@@ -39,39 +40,38 @@ def pareto_front(points: Sequence[Point]) -> list[Point]:
     return front
 
 
-def time_by_phase(cases: Sequence[Case]) -> Figure | None:
+def time_by_phase(cases: Sequence[Case], methods: Iterable[str]) -> Figure | None:
     groups = [
-        (case, device, [run for run in case.main_runs if _ran_on(run, device)])
+        (case, device, runs)
         for case in cases
         for device in case.devices
+        if (runs := [run for run in case.main_runs if _ran_on(run, device)])
     ]
-    groups = [group for group in groups if group[2]]
     if not groups:
         return None
-    labels = {run: shorten(run.method, 46) for _, _, runs in groups for run in runs}
-    box = Box(
-        width=2.1,
-        height=0.15 * max(len(runs) for _, _, runs in groups) + 0.2,
-        left=CHARACTER * max(map(len, labels.values())) + 0.15,
-        right=0.25,
-    )
+    timed = {run.method for _, _, runs in groups for run in runs}
+    rows = [method for method in methods if method in timed]
+    labels = [shorten(method, 46) for method in rows]
+    box = Box(width=1.55, height=0.15 * len(rows) + 0.2, left=0.12, bottom=0.55)
     legend = {name(phase): Look(colour, "s") for phase, colour in PHASE_COLOURS.items()}
-    sheet = Sheet(math.ceil(len(groups) / 2), min(len(groups), 2), box, legend)
+    indent = CHARACTER * max(map(len, labels)) + 0.1
+    sheet = Sheet(math.ceil(len(groups) / ACROSS), min(len(groups), ACROSS), box, legend, indent)
     for i, (case, device, runs) in enumerate(groups):
-        ax = sheet.axes(*divmod(i, 2))
-        places, start = np.arange(len(runs)), np.zeros(len(runs))
+        ax = sheet.axes(*divmod(i, ACROSS))
+        places, start = [rows.index(run.method) for run in runs], np.zeros(len(runs))
         for phase, colour in PHASE_COLOURS.items():
             end = start + [run.on_device(phase, device).mean for run in runs]
             ax.hlines(places, start, end, colour, linewidth=7.5)
             start = end
         totals = [run.on_device("seconds", device) for run in runs]
         ax.hlines(places, [t.low for t in totals], [t.high for t in totals], INK, linewidth=0.8)
-        set_ticks(ax.yaxis, places.tolist(), [labels[run] for run in runs])
+        named = [] if i % ACROSS else labels
+        set_ticks(ax.yaxis, range(len(named)), named)
         ax.yaxis.grid(False)
-        ax.locator_params("x", nbins=4)
-        ax.set(xlim=(0, None), ylim=(len(runs) - 0.4, -0.6))
-        ax.set_xlabel(fit(f"seconds on {device}", box.width + 0.3, 1))
-        ax.set_title(fit(case.title, 0.9 * box.width), fontweight="bold")
+        ax.locator_params("x", nbins=3)
+        ax.set(xlim=(0, None), ylim=(len(rows) - 0.4, -0.6))
+        ax.set_xlabel(fit(f"seconds on {device}", box.width))
+        ax.set_title(fit(case.title, 0.9 * box.width), fontsize=9)
     caption = (
         "Seconds per seed over the whole lineage, without evaluation. The thin line is the "
         "interval of the total. Each device has a panel of its own."

@@ -5,11 +5,9 @@ from itertools import cycle
 
 from reflowbench.report.estimates import Estimate
 from reflowbench.report.facts import Facts
-from reflowbench.report.figures.chart import Chart, Panel, line
+from reflowbench.report.figures.chart import NORMAL, Chart, Panel, line
 from reflowbench.report.figures.style import GREY, INK, MARKERS, Look
 from reflowbench.report.runs import title
-
-NORMAL = "√(2/d)"
 
 
 def concentration(facts: Sequence[Facts]) -> Chart:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from reflowbench.analysis.ode import SCHEMES
-from reflowbench.report.figures.chart import Chart, Panel, Point, line
+from reflowbench.report.figures.chart import FLOOR, GAUSSIAN, Chart, Panel, Point, line
 from reflowbench.report.labels import name
 from reflowbench.report.runs import Case
 from reflowbench.results import SCORE
@@ -35,7 +35,7 @@ def solver_curves(cases: Sequence[Case]) -> Chart:
 def variance_curves(cases: Sequence[Case]) -> Chart:
     metric = "target_variance_at"
     rows = [
-        [Panel(case.title, "t", "target variance at t", _curves(case, metric), xscale="measured")]
+        [Panel(case.title, "t", "target variance at t", _curves(case, metric), xscale="linear")]
         for case in cases
     ]
     caption = (
@@ -54,7 +54,7 @@ def _curves(case: Case, metric: str, solver: str = "") -> list[list[Point]]:
 
 def _nfe_panel(case: Case, metric: str, solver: str) -> Panel:
     levels = {
-        "floor (real against real)": case.shared(f"{metric}_floor"),
-        "fitted Gaussian": case.shared(f"{metric}_gaussian"),
+        FLOOR: case.shared(f"{metric}_floor"),
+        GAUSSIAN: case.shared(f"{metric}_gaussian"),
     }
     return Panel(case.title, f"NFE, {solver}", name(metric), _curves(case, metric, solver), levels)

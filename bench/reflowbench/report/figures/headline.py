@@ -46,7 +46,7 @@ def headline(matches: Sequence[Match]) -> Figure | None:
         _draw_costs(bottom, shown, markers, clock)
         costs = [run.estimates[Key(clock)] for m in matches for run in (m.run, m.reflow)]
         fit_scale(bottom, "y", costs)
-        top.set_title(f"Matching in {criterion}", fontweight="bold")
+        top.set_title(f"Matching in {criterion}")
         for ax, label in ((top, "OT batch that matches"), (bottom, CLOCKS[clock])):
             set_ticks(ax.xaxis, list(ticks.values()), [str(dim) for dim in ticks])
             ax.set(xlim=(-1, max(places.values()) + 1), xlabel="dimension d", ylabel=label)
@@ -87,10 +87,10 @@ def _draw_batches(
         ends = height(match.possibly), height(match.surely)
         ax.vlines(x, *ends, HUES[OT], linewidth=3, alpha=0.3)
         look = Look(HUES[OT], markers[match.case.dataset], hollow=not match.batch)
-        ax.plot(x, height(match.batch), zorder=3, **line_style(look) | {"markersize": 5.5})
+        ax.plot(x, height(match.batch), zorder=3, **line_style(look, markersize=6))
         if not match.batch and match.largest != limits[-1]:
-            below = {"rotation": 90, "ha": "center", "va": "top", "fontsize": 6.5}
-            ax.text(x, band - half_band, f"up to {match.largest} ", **below)
+            note = f"up to {match.largest} "
+            ax.text(x, band - half_band, note, rotation=90, ha="center", va="top", size=6.5)
     for sweep in sweeps.values():
         ax.plot(*zip(*sweep, strict=True), color=HUES[OT], linewidth=0.7)
     powers = range(0, int(top) + 1, 2 if top > 5 else 1)
@@ -110,4 +110,4 @@ def _draw_costs(
         ):
             cost = run.estimates[Key(clock)]
             ax.vlines(x, cost.low, cost.high, look.colour, linewidth=0.8)
-            ax.plot(x, cost.mean, **line_style(look) | {"markersize": 5.5})
+            ax.plot(x, cost.mean, **line_style(look, markersize=6))

@@ -18,7 +18,7 @@ from reflowbench.report.runs import Case
 from reflowbench.results import Results
 
 Arrays = Mapping[str, NDArray[Any]]
-COLUMNS, PATHS, VERTICES, POINTS, IMAGES = 6, 32, 17, 200, 10
+COLUMNS, PATHS, VERTICES, POINTS, IMAGES = 6, 24, 11, 160, 10
 
 
 def pictures(
@@ -43,31 +43,36 @@ def file_stem(case: Case) -> str:
 
 
 def _trajectories(case: Case, flows: Mapping[str, Arrays], looks: Mapping[str, Look]) -> Figure:
-    box = Box(width=1.5, height=1.5, left=0.08, top=0.46, bottom=0.04, right=0.08)
+    box = Box(width=1.25, height=1.25, left=0.15, top=0.48, bottom=0.04, right=0.15)
     sheet = Sheet(math.ceil(len(flows) / COLUMNS), min(len(flows), COLUMNS), box, {})
+    sheet.colours += [looks[method].colour for method in flows]
     # The data frames every panel, so that one stray flow cannot shrink the rest.
     first = next(iter(flows.values()))
     data = np.concatenate([first["target"], first["paths"][0]])
     low, high = data.min(0), data.max(0)
-    (x, y), reach = (low + high) / 2, 0.55 * (high - low).max()
+    grid = 4 * 72 * box.width
+
+    def snap(points: NDArray[Any]) -> NDArray[Any]:
+        """On a grid of quarter points, whose short decimals make the PDF a third of the size."""
+        return np.rint((points - (low + high) / 2) / (1.1 * (high - low).max()) * grid)
+
     for i, (method, arrays) in enumerate(flows.items()):
         ax = sheet.axes(*divmod(i, COLUMNS))
         times = np.unique(np.linspace(0, len(arrays["paths"]) - 1, VERTICES).round().astype(int))
-        paths, colour = arrays["paths"][times, :PATHS], looks[method].colour
-        dots = {"linestyle": "", "marker": "s", "markeredgewidth": 0, "rasterized": True}
-        ax.plot(*arrays["target"][:POINTS].T, color="#c9ced6", markersize=2, zorder=1, **dots)
-        ax.plot(*arrays["samples"][:POINTS].T, color=colour, markersize=1.3, **dots)
-        ax.plot(*paths[0].T, color=INK, markersize=1.3, zorder=3, **dots)
+        paths, colour = snap(arrays["paths"][times, :PATHS]), looks[method].colour
+        ax.plot(*snap(arrays["target"][:POINTS]).T, "s", color="#cccccc", ms=2, mew=0, zorder=1)
+        ax.plot(*snap(arrays["samples"][:POINTS]).T, "s", color=colour, ms=1.3, mew=0)
+        ax.plot(*paths[0].T, "s", color=INK, ms=1.3, mew=0, zorder=3)
         segments = list(paths.swapaxes(0, 1))
         ax.add_collection(LineCollection(segments, colors=colour, linewidths=0.5), autolim=False)
-        ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach))
+        ax.set(xlim=(-grid / 2, grid / 2), ylim=(-grid / 2, grid / 2))
         ax.set_axis_off()
-        ax.set_title(fit(method, box.width + 0.1, 3), fontsize=7.5, loc="center")
+        ax.set_title(fit(method, box.width + 0.25, 3), fontsize=8, loc="center")
     caption = (
         "One seed. Paths run from source points (black) to samples (colour), over held-out data "
         "(grey). Straight paths can be followed in one Euler step."
     )
-    return sheet.finish(f"paths_{file_stem(case)}", f"Trajectories on {case.title}", caption, 32)
+    return sheet.finish(f"paths_{file_stem(case)}", f"Trajectories on {case.title}", caption)
 
 
 def _samples(case: Case, drawn: Mapping[str, Arrays]) -> Figure:
@@ -92,7 +97,9 @@ def _samples(case: Case, drawn: Mapping[str, Arrays]) -> Figure:
     ax.grid(False)
     ax.spines[:].set_visible(False)
     caption = "One seed. Every row and block starts from the same source points."
-    return sheet.finish(f"samples_{file_stem(case)}", f"Samples of {case.title}", caption, 256)
+    return sheet.finish(
+        f"samples_{file_stem(case)}", f"Samples of {case.title}", caption, photos=True
+    )
 
 
 def _mosaic(rows: Sequence[NDArray[Any]]) -> NDArray[Any]:

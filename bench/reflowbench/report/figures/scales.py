@@ -13,28 +13,29 @@ MOST_TICKS = 6
 
 
 def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool = False) -> None:
-    """Log if the means span a wide range, and symlog if that range reaches zero or below."""
+    """Log if the means span a wide range, and symlog if the smallest may be zero or less."""
     means = [value.mean for value in values]
     ends = means + [x for value in values for x in (value.low, value.high) if math.isfinite(x)]
     least, most = min(means), max(means)
     axis, set_scale = (ax.xaxis, ax.set_xscale) if which == "x" else (ax.yaxis, ax.set_yscale)
-    near_zero = _linear_range(values)
-    if linear or most <= 8 * max(least, near_zero if least <= 0 else 0):
+    noise = _noise(values)
+    if linear or most <= 8 * max(least, noise):
         pad = 0.07 * (max(ends) - min(ends)) or 0.1 * abs(most) or 1
         low, high = min(ends) - pad, max(ends) + pad
         ticks = list(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high))
-    elif least > 0:
+    elif not noise:
         set_scale("log")
         low, high = max(min(ends), least / 3) / 1.3, min(max(ends), most * 3) * 1.3
         ticks = _decades(low, high, (1, 3) if high < 300 * low else (1,))
     else:
+        near_zero = 10.0 ** round(math.log10(noise) + 0.2)
         set_scale("symlog", linthresh=near_zero, linscale=0.8)
         low = max(min(ends), 3 * least - near_zero) - 0.3 * near_zero
         high = min(max(ends), most * 3) * 1.5
         ticks = [0, *_decades(near_zero, high), *(-x for x in _decades(near_zero, -low))]
     ticks = [round(tick, 12) if abs(tick) < 1e-9 * high else tick for tick in ticks]
     shown = [tick for tick in ticks if low <= tick <= high]
-    set_ticks(axis, shown, [number(tick, 5).replace("0.0001", "1e-4") for tick in shown])
+    set_ticks(axis, shown, [_label(tick) for tick in shown])
     (ax.set_xlim if which == "x" else ax.set_ylim)(low, high)
 
 
@@ -56,11 +57,20 @@ def set_ticks(axis: Axis, ticks: Sequence[float], labels: Sequence[str]) -> None
     axis.set_ticks(ticks, labels)
 
 
-def _linear_range(values: Collection[Estimate]) -> float:
-    """The power of ten within which the values are noise around zero."""
-    sizes = [abs(value.mean) for value in values if value.mean] or [1]
-    noise = max(min(sizes), max(sizes) / 1e4, -min(value.mean for value in values))
-    return 10.0 ** math.ceil(math.log10(noise))
+def _noise(values: Collection[Estimate]) -> float:
+    """How far the values scatter around zero, or 0 if even the smallest is clear of it."""
+    smallest = min(values, key=lambda value: value.mean)
+    if smallest.mean > 0 and not smallest.low <= 0:
+        return 0
+    margin = smallest.margin if math.isfinite(smallest.margin) else 0
+    return max(abs(smallest.mean), margin, max(value.mean for value in values) / 1e4)
+
+
+def _label(tick: float) -> str:
+    if not 0 < abs(tick) < 0.001:
+        return number(tick, 5)
+    digits, exponent = f"{tick:.3e}".split("e")
+    return f"{float(digits):g}e{int(exponent)}"
 
 
 def _decades(low: float, high: float, multiples: Sequence[int] = (1,)) -> list[float]:

@@ -11,9 +11,9 @@ from reflowbench.report.runs import BASELINE, OT, REFLOW, Case
 
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 HUES = {BASELINE: "#009e73", OT: "#0072b2", REFLOW: "#d55e00", "sinkhorn": "#cc79a7"}
-SPARE_HUES = ("#e69f00", "#332288", "#56b4e9", "#882255", "#999933", "#44aa99")
-INK, GREY = "#1c2430", "#8a929e"
-MARKERS = "osD^vPX<>ph*"
+SPARE_HUES = ("#332288", "#999933", "#882255", "#e6b800", "#56b4e9", "#44aa99")
+INK, GREY = "#262626", "#8f8f8f"
+MARKERS = "osD^vPX<>pd"
 DASHES = ((5, 2), (5, 2, 1, 2), (2, 2), (8, 2, 1, 2, 1, 2))
 
 
@@ -21,7 +21,7 @@ DASHES = ((5, 2), (5, 2, 1, 2), (2, 2), (8, 2, 1, 2, 1, 2))
 class Look:
     colour: str
     marker: str = ""
-    dashes: tuple[int, ...] = ()
+    dashes: tuple[float, ...] = ()
     hollow: bool = False
 
 

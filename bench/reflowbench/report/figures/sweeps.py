@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from reflowbench.report.estimates import Estimate
-from reflowbench.report.figures.chart import Chart, Panel, Point, line
+from reflowbench.report.figures.chart import FLOOR, Chart, Panel, Point, line
 from reflowbench.report.labels import CONVERGED, GEOMETRY, Key, name
 from reflowbench.report.runs import BASELINE, Case, Run
 from reflowbench.results import SCORE
@@ -63,7 +63,7 @@ def reference_levels(case: Case, key: Key) -> dict[str, Estimate | None]:
     levels = {run.method: run.get(key) for run in case.main_runs if run.is_reference}
     if key.metric == "transport_cost" and case.optimum:
         levels[name(case.optimum[0])] = case.optimum[1]
-    return levels | {"floor (real against real)": case.shared(f"{key.metric}_floor")}
+    return levels | {FLOOR: case.shared(f"{key.metric}_floor")}
 
 
 def _series(runs: Iterable[Run], parameter: str) -> list[list[Run]]:

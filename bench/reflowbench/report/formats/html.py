@@ -1,8 +1,10 @@
 """The document as one page that needs no network: pictures, style and scripts are inlined."""
 
 import base64
+import io
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from reflowbench.report.document import Document
 
@@ -15,7 +17,16 @@ def page(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["data_url"] = _data_url
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["anchor"] = lambda title: title.lower().replace(" ", "-")
     return environment.get_template("page.html").render(document=document)
+
+
+def _data_url(png: bytes) -> str:
+    """Lossless WebP is a quarter smaller than PNG, but its sides are limited."""
+    picture, webp = Image.open(io.BytesIO(png)), io.BytesIO()
+    if max(picture.size) >= 2**14:
+        return "data:image/png;base64," + base64.b64encode(png).decode()
+    picture.save(webp, "webp", lossless=True, quality=30)
+    return "data:image/webp;base64," + base64.b64encode(webp.getvalue()).decode()

@@ -57,8 +57,8 @@ def table(block: Table) -> str:
 def _character(character: str) -> str:
     if character in ESCAPES or " " <= character <= "~":
         return ESCAPES.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and len(marks) == 1 and marks[0] in ACCENTS:
-        return rf"\{ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[1:] in ACCENTS:
+        return rf"\{ACCENTS[parts[1:]]}{{{parts[0]}}}"
     # pdflatex stops at a character that its fonts lack.
     return f"{{[}}U+{ord(character):04X}{{]}}"

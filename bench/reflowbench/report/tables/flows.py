@@ -12,8 +12,6 @@ from reflowbench.report.tables.rows import Row, about, by_run, metrics
 
 COLUMNS = ("coupling_cost", *GEOMETRY, "heldout_loss", "map_error", "npe")
 IS_BOUND = "target_variance_is_bound"
-# Each trained method beside the exact field of the very same coupling.
-IDEAL_OF = {BASELINE: "ideal"}
 
 
 def geometry_table(cases: Sequence[Case]) -> Table | None:
@@ -36,14 +34,16 @@ def geometry_table(cases: Sequence[Case]) -> Table | None:
 
 def ideal_table(cases: Sequence[Case]) -> Table | None:
     def measure(case: Case, run: Run) -> Row:
-        ideal = next((r for r in case.main_runs if r.method == IDEAL_OF.get(run.method)), None)
+        ideal = next((other for other in case.main_runs if _is_ideal_of(other, run)), None)
         if ideal is None:
             return {}
-        return {name(m): ratio(run.by_seed(m), ideal.by_seed(m)) for m in GEOMETRY}
+        ratios: Row = {name(m): ratio(run.by_seed(m), ideal.by_seed(m)) for m in GEOMETRY}
+        return {"over": ideal.method} | ratios
 
     caption = (
         "The trained flow's value over that of the exact field of the same coupling, seed by seed. "
-        "A ratio far from 1 means that the numbers describe the network, not the coupling."
+        "A ratio far from 1 means that the numbers describe the network, not the coupling. "
+        "The entropic ideal has an endless batch, so that ratio also shows what a finite one costs."
     )
     return table("ideal", "Learned over ideal", caption, by_run(cases, measure, True))
 
@@ -56,6 +56,14 @@ def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | Non
     )
     rows = _published(study.get("published") or [], cases)
     return table("published", "Beside the published table", caption, rows, prominent=True)
+
+
+def _is_ideal_of(ideal: Run, run: Run) -> bool:
+    """Plain `ideal` is the independent coupling's, and one with fields that of the same fields."""
+    if ideal.family != "ideal" or run.is_reference or run.round:
+        return False
+    fields = ideal.method.partition("(")[2]
+    return run.method.endswith((f" {fields}", f"({fields}")) if fields else run.method == BASELINE
 
 
 def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iterator[Row]:
