@@ -71,7 +71,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_cost_equals_scipys(case, rng):
     for n in (1, 2, 3, 7, 31, 32, 33, 100, 257):
-        for d in (1, 2, 3, 17, 200):
+        for d in (1, 2, 3, 17, 300):
             x0, x1 = CASES[case](rng, *rng.normal(size=(2, n, d)))
             assert_optimal(x0, x1, assign(x0, x1))
 

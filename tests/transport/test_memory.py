@@ -9,7 +9,7 @@ from reflowbench.transport.memory import require_fit
 
 @pytest.mark.parametrize("solve", [assign, sinkhorn])
 def test_a_batch_that_cannot_fit_is_refused_with_its_size(solve):
-    points = np.zeros((2**21, 1))
+    points = np.zeros((2**21, 2))
     with pytest.raises(InputError, match=r"needs 16,384\.0 GiB"):
         solve(points, points)
 

@@ -7,20 +7,19 @@ import numpy as np
 from reflowbench.errors import unknown
 from reflowbench.transport.auction import auction
 from reflowbench.transport.clouds import Clouds, Points, like
+from reflowbench.transport.duplicates import Twins, first_copies
 from reflowbench.transport.exact import make_exact
 from reflowbench.transport.jit import Array, inline, kernel
 from reflowbench.transport.memory import require_fit
 from reflowbench.transport.paths import complete
 from reflowbench.transport.peers import solve_with_pot, solve_with_scipy
 from reflowbench.transport.products import aligned_stack, squared_distance
-from reflowbench.transport.sketch import sketch_problem
+from reflowbench.transport.sketch import exact_prices, sketch_problem
 
 Solver = Literal["auction", "scipy", "pot"]
 
-# Prices this many times the cost leave float64 about eleven digits to tell pairings apart.
-_PRICE_LIMIT = 1e4
-P = np.array([0.1, 5, 0.03, 0.2, 1e-6, 1, 0, 0])
-S = np.zeros(8, np.int64)
+# Prices this many times the cost leave float64 about ten digits to tell pairings apart.
+_PRICE_LIMIT = 1e5
 
 
 def assign(x0: Points, x1: Points, solver: Solver = "auction") -> Points:
@@ -38,40 +37,45 @@ def assign(x0: Points, x1: Points, solver: Solver = "auction") -> Points:
     clouds = Clouds.read(x0, x1)
     n = clouds.equal_count()
     if solver == "auction":
-        require_fit(n, n)
-        float32 = np.dtype(np.float32)
-        cost, vectors = aligned_stack(1, n, n, float32)[0], aligned_stack(1, 3, n, float32)[0]
-        indices = _solve_stack(clouds.x0, clouds.x1, cost, vectors, P, S)
+        indices = _by_rank(clouds) if clouds.x0.shape[2] == 1 else _by_auction(clouds, n)
     else:
         solve = solve_with_scipy if solver == "scipy" else solve_with_pot
         indices = np.stack([solve(*pair) for pair in zip(clouds.x0, clouds.x1, strict=True)])
     return like(indices if clouds.stacked else indices[0], x0)
 
 
+def _by_rank(clouds: Clouds) -> Array:
+    """On a line the optimal pairing keeps the order."""
+    order0, order1 = (x[:, :, 0].argsort(axis=1, kind="stable") for x in (clouds.x0, clouds.x1))
+    return np.take_along_axis(order1, order0.argsort(axis=1), axis=1)
+
+
+def _by_auction(clouds: Clouds, n: int) -> Array:
+    require_fit(n, n)
+    float32 = np.dtype(np.float32)
+    cost, vectors = aligned_stack(1, n, n, float32)[0], aligned_stack(1, 3, n, float32)[0]
+    return _solve_stack(clouds.x0, clouds.x1, cost, vectors)
+
+
 @kernel
-def _solve_stack(sources: Array, targets: Array, cost: Array, vectors: Array, P, S) -> Array:
-    k, n, d = sources.shape
+def _solve_stack(sources: Array, targets: Array, cost: Array, vectors: Array) -> Array:
+    """Guess prices in float32, then make the pairing exact. `cost` and `vectors` are scratch."""
+    k, n, _ = sources.shape
     columns, owner = np.zeros((k, n), np.int64), np.empty(n, np.int64)
     if n == 1:
         return columns
     rough_price, price = vectors[0], np.empty(n)
     for problem in range(k):
         x0, x1, column = sources[problem], targets[problem], columns[problem]
+        twins = Twins(first_copies(x0), first_copies(x1))
         sketch = sketch_problem(x0, x1, cost, rough_price)
-        if P[6] == 1:
-            continue
-        auction(cost, rough_price, owner, 1 / np.sqrt(d), P, S)
-        if P[6] == 2:
-            continue
-        complete(cost, rough_price, owner, column, vectors[1], vectors[2], S)
-        if P[6] == 3:
-            continue
-        for j in range(n):
-            price[j] = sketch.gain * rough_price[j] - sketch.column_term[j]
-        make_exact(x0, x1, sketch, price, owner, column, S)
+        auction(cost, twins, rough_price, owner)
+        complete(cost, rough_price, owner, column, vectors[1:])
+        exact_prices(sketch, rough_price, price)
+        make_exact(x0, x1, sketch, twins, price, owner, column)
         if _lost_in_rounding(x0, x1, price, column):
             price[:] = 0.0  # from here no price can grow past the optimal cost
-            make_exact(x0, x1, sketch, price, owner, column, S)
+            make_exact(x0, x1, sketch, twins, price, owner, column)
     return columns
 
 
@@ -79,7 +83,10 @@ def _solve_stack(sources: Array, targets: Array, cost: Array, vectors: Array, P,
 def _lost_in_rounding(x0: Array, x1: Array, price: Array, column: Array) -> bool:
     """Whether the cost is tiny beside the prices, as when x1 is almost a permutation of x0."""
     cost = prices = 0.0
+    for value in price:
+        prices += abs(value)
     for i in range(len(x0)):
         cost += squared_distance(x0, i, x1, column[i])
-        prices += abs(price[i])
-    return 0 < _PRICE_LIMIT * cost < prices
+        if _PRICE_LIMIT * cost > prices:
+            return False
+    return cost > 0

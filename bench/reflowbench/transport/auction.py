@@ -1,11 +1,13 @@
 """Bertsekas' auction with ε-scaling: near-optimal prices, quickly.
 
 A row without a column takes its cheapest one, evicts the owner, and raises the price to where it
-would as soon have its second choice, but by at least ε. Nothing here needs to be exact.
+would as soon have its second choice, but by at least ε. The constants here set only the speed:
+exactness is established afterwards.
 """
 
 import numpy as np
 
+from reflowbench.transport.duplicates import Twins
 from reflowbench.transport.jit import Array, helper, inline
 from reflowbench.transport.lanes import (
     LANES,
@@ -23,75 +25,74 @@ from reflowbench.transport.products import BLOCK
 
 FREE = -1
 
+_FIRST_EPSILON = 0.12  # for clouds of unit size
+_LAST_EPSILON = 1e-6  # float32 cannot add much less to a price
+_EPSILON_RATIO = 4.0
+_OVERPAID_SHARE = 0.3  # ε is small enough once it has decided so few of the standing bids
+_BIDS_PER_ROW = 50  # in one round; ends price wars that ε is too small to end
+
 
 @helper
-def auction(cost: Array, price: Array, owner: Array, epsilon: float, P: Array, S: Array) -> float:
-    """Update `price` and fill `owner`, each column's row or FREE."""
+def auction(cost: Array, twins: Twins, price: Array, owner: Array) -> None:
+    """Raise `price` and fill `owner` with each column's row. Some columns are left FREE."""
     n = len(owner)
-    queue = np.empty(n + 1, np.int64)
-    slack = np.zeros(n, np.float32)
-    epsilon *= P[0]
-    while True:
-        owner[:] = FREE
-        for i in range(n):
-            queue[i] = i
-        S[0] += _bid_until(int(n * P[2]), cost, price, owner, queue, slack, np.float32(epsilon))
-        S[1] += 1
-        loose = 0
+    queue, overpaid = np.empty(n, np.int64), np.zeros(n, np.bool_)
+    epsilon = _FIRST_EPSILON
+    while epsilon > _LAST_EPSILON:
+        _round(cost, np.float32(epsilon), price, owner, overpaid, queue)
+        count = 0
         for j in range(n):
-            loose += owner[j] != FREE and slack[j] > 0
-        if loose <= P[3] * n or epsilon < P[4]:
-            break
-        epsilon /= P[1]
-    if P[5]:
-        for j in range(n):
-            if slack[j] > 0:
-                owner[j] = FREE
-    return epsilon
+            count += overpaid[j]
+        if count <= _OVERPAID_SHARE * n:
+            # Float32 paths place these rows faster than exact ones, except among repeated points.
+            for j in range(n):
+                if overpaid[j] and twins.target[j] == j and twins.source[owner[j]] == owner[j]:
+                    owner[j] = FREE
+            return
+        epsilon /= _EPSILON_RATIO
 
 
 @inline
-def _bid_until(stragglers, cost, price, owner, queue, slack, epsilon):
-    waiting = len(owner)
-    bids = 0
-    while waiting > stragglers and bids < 50 * len(owner):
-        bids += waiting
+def _round(
+    cost: Array, epsilon: np.float32, price: Array, owner: Array, overpaid: Array, queue: Array
+) -> None:
+    """Free every row, then take bids until only a few rows are waiting."""
+    n = len(owner)
+    for i in range(n):
+        queue[i], owner[i], overpaid[i] = i, FREE, False
+    waiting, bids, stragglers = n, 0, min(n // 4, 3 + n // 128)
+    while waiting > stragglers and bids < _BIDS_PER_ROW * n:
         evicted = 0
         for position in range(waiting):
             i = queue[position]
             j, gap = _best_column(cost, i, price)
             price[j] += max(gap, epsilon)
-            slack[j] = epsilon - gap
+            overpaid[j] = gap < epsilon
             queue[np.uint64(evicted)] = owner[j]
             evicted += owner[j] != FREE
             owner[j] = i
-        waiting = evicted
-    return bids
+        waiting, bids = evicted, bids + waiting
 
 
 @inline
-def _best_column(cost: Array, i: int, price: Array) -> tuple[np.uint64, float]:
+def _best_column(cost: Array, i: int, price: Array) -> tuple[np.uint64, np.float32]:
     """Row i's cheapest column at these prices, and how much dearer its second choice is."""
     width = cost.shape[1]
     row = i * width
     best = second = splat(np.float32(np.inf))
     start = block = splat(np.float32(0))
     for j in range(0, width, BLOCK):
-        least = minimum(
-            minimum(_offers(cost, row, price, j), _offers(cost, row, price, j + LANES)),
-            minimum(
-                _offers(cost, row, price, j + 2 * LANES), _offers(cost, row, price, j + 3 * LANES)
-            ),
-        )
+        least = _offers(cost, row, price, j)
+        for part in range(LANES, BLOCK, LANES):
+            least = minimum(least, _offers(cost, row, price, j + part))
         second = minimum(second, if_less(best, least, least, best))
         start = if_less(least, best, block, start)
         best = minimum(least, best)
         block = add(block, splat(np.float32(BLOCK)))
     lowest = smallest(best)
     winners = at_most(best, lowest)
-    winner = first_bit(winners)
-    j = np.int64(lane(start, winner))
-    # Only the least of every four columns was kept, so the winner's block is looked at again.
+    j = int(lane(start, first_bit(winners)))
+    # Each lane kept only the least of its columns in a block, so the winning block is read again.
     rest, found = if_less(lowest, best, best, second), 0
     for part in range(0, BLOCK, LANES):
         offers = _offers(cost, row, price, j + part)

@@ -1,5 +1,6 @@
 """Check a caller's arrays, bring them to one form, and hand results back in the caller's form."""
 
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reflowbench.errors import InputError
-from reflowbench.transport.jit import Array
+from reflowbench.transport.jit import Array, kernel
 
 Points = Any
 """A numpy array or a torch tensor; torch is never imported for the sake of the annotation."""
@@ -21,8 +22,8 @@ def is_tensor(x: object) -> bool:
 def to_float64(x: Points, name: str) -> Array:
     """Real numbers of any kind as the one array type that the kernels are compiled for."""
     if is_tensor(x):
-        x = x.detach().cpu()
-        x = (x.double() if x.is_floating_point() and x.element_size() < 4 else x).numpy(force=True)
+        narrow = x.is_floating_point() and x.element_size() < 4  # numpy has no bfloat16
+        x = (x.float() if narrow else x).numpy(force=True)
     try:
         array = np.asarray(x)
     except ValueError as error:
@@ -55,19 +56,34 @@ def stack_shapes(x0: Points, x1: Points) -> tuple[tuple[int, int, int], tuple[in
         raise InputError(
             f"x0 has shape {shapes[0]} and x1 {shapes[1]}: all axes but the points' must agree."
         )
-    k, d = shapes[0][0] if axis else 1, int(np.prod(shapes[0][axis + 1 :]))
+    k, d = shapes[0][0] if axis else 1, math.prod(shapes[0][axis + 1 :])
     return (k, shapes[0][axis], d), (k, shapes[1][axis], d)
 
 
-def finite_peak(stack: Array, name: str) -> Array:
-    """Each problem's largest absolute coordinate; InputError if one is NaN or infinite."""
-    flat = stack.reshape(len(stack), -1)
-    peak = np.maximum(flat.max(axis=1), -flat.min(axis=1))
-    if not peak.max() < np.inf:
-        problem, row, _ = np.argwhere(~np.isfinite(stack))[0]
+@kernel
+def _peaks(x0: Array, x1: Array) -> tuple[Array, float, float]:
+    """Each problem's largest absolute coordinate, and the least and the greatest of those."""
+    # Without their sign, floats are ordered as their bits are, with infinity and NaN on top.
+    peaks = np.zeros(len(x0), np.int64)
+    least = greatest = 0
+    for p in range(len(x0)):
+        for x in (x0, x1):
+            bits, peak = x[p].reshape(-1).view(np.int64), peaks[p]
+            for index in range(len(bits)):
+                peak = max(peak, bits[index] & (2**63 - 1))
+            peaks[p] = peak
+        least = p if peaks[p] < peaks[least] else least
+        greatest = p if peaks[p] > peaks[greatest] else greatest
+    sizes = peaks.view(np.float64)
+    return sizes, sizes[least], sizes[greatest]
+
+
+def _require_finite(stack: Array, name: str) -> None:
+    finite = np.isfinite(stack).all(axis=2)
+    if not finite.all():
+        problem, row = np.argwhere(~finite)[0]
         place = f"row {row}" + (f" of problem {problem}" if len(stack) > 1 else "")
         raise InputError(f"{name} has a NaN or infinite value in {place}.")
-    return peak
 
 
 @dataclass(frozen=True)
@@ -85,10 +101,12 @@ class Clouds:
         stacked = x0.ndim == 3
         shape0, shape1 = stack_shapes(x0, x1)
         x0, x1 = x0.reshape(shape0), x1.reshape(shape1)
-        peak = np.maximum(finite_peak(x0, "x0"), finite_peak(x1, "x1"))
+        peaks, least, greatest = _peaks(x0, x1)
         unit = np.ones(len(x0))
-        if peak.min() < 1e-50 or peak.max() > 1e50:
-            unit = np.ldexp(0.5, np.frexp(peak)[1])
+        if not 1e-50 < least <= greatest < 1e50:
+            _require_finite(x0, "x0")
+            _require_finite(x1, "x1")
+            unit = np.ldexp(0.5, np.frexp(peaks)[1])
             x0, x1 = x0 / unit[:, None, None], x1 / unit[:, None, None]
         return cls(x0, x1, unit, stacked)
 

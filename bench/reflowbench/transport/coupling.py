@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,12 @@ class Rows(ABC):
         """Each row's inverse CDF at `uniform`, (k, n)."""
 
 
+class Solved(NamedTuple):
+    rows: Rows
+    marginal_errors: Array  # (k,)
+    iterations: Array  # (k,)
+
+
 @dataclass(frozen=True, eq=False)
 class EntropicCoupling:
     """A converged entropic plan.
@@ -48,8 +54,8 @@ class EntropicCoupling:
 
     @cached_property
     def plan(self) -> Points:
-        """(n, m) or (k, n, m), each summing to 1: float64 for float64 points, else float32."""
-        double = str(self._template.dtype).endswith("float64")
+        """(n, m) or (k, n, m), each summing to 1: float64 for 64-bit points, else float32."""
+        double = self._template.dtype.itemsize == 8
         return self._unstack(self._rows.plan(self._a, double))
 
     @cached_property

@@ -12,7 +12,7 @@ from torch import Tensor
 from reflowbench.errors import InputError
 from reflowbench.transport import schedule
 from reflowbench.transport.clouds import Clouds, Points, stack_shapes
-from reflowbench.transport.coupling import Rows
+from reflowbench.transport.coupling import Rows, Solved
 from reflowbench.transport.jit import Array
 from reflowbench.transport.memory import require_fit
 
@@ -61,11 +61,11 @@ def read(x0: Tensor, x1: Points) -> tuple[Tensor, Tensor]:
 
 def solve(
     x0: Tensor, x1: Tensor, a: Array, b: Array, settings: schedule.Settings, double: bool
-) -> tuple[Rows, Array, Array]:
-    """The solved stack, its marginal errors (k,) and its iteration counts (k,)."""
+) -> Solved:
+    """Solve a stack, in float64 if `double` and otherwise in float32."""
     dtype = x0.dtype if double else torch.float32
     rows, errors, iterations = _solve(x0, x1, _to_device(a, x0), _to_device(b, x0), settings, dtype)
-    return DeviceRows(rows), errors.cpu().numpy(), iterations.cpu().numpy()
+    return Solved(DeviceRows(rows), errors.cpu().numpy(), iterations.cpu().numpy())
 
 
 def _solve(

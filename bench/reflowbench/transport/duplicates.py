@@ -1,10 +1,20 @@
 """Find repeated points, which real data is full of and which make every comparison a tie."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reflowbench.transport.jit import Array, helper, inline
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+_HALF = np.uint64(32)
+
+
+class Twins(NamedTuple):
+    """The `first_copies` of both clouds."""
+
+    source: Array
+    target: Array
 
 
 @helper
@@ -15,7 +25,7 @@ def first_copies(x: Array) -> Array:
     first, table = np.empty(n, np.int64), np.empty(4 * n, np.int64)
     table[:] = -1
     for i in range(n):
-        slot = np.int64((_hash(bits, i) >> np.uint64(32)) * np.uint64(4 * n) >> np.uint64(32))
+        slot = int(_hash(bits, i) * len(table) >> 32)
         while table[slot] >= 0 and not _same(bits, i, table[slot]):
             slot = slot + 1 if slot + 1 < len(table) else 0
         if table[slot] < 0:
@@ -25,12 +35,13 @@ def first_copies(x: Array) -> Array:
 
 
 @inline
-def _hash(bits: Array, i: int) -> np.uint64:
+def _hash(bits: Array, i: int) -> np.int64:
+    """32 bits that depend on every coordinate and its place."""
     total = np.uint64(0)
     for axis in range(bits.shape[1]):
-        folded = np.uint32(bits[i, axis] ^ (bits[i, axis] >> np.uint64(32)))
+        folded = np.uint32(bits[i, axis] ^ (bits[i, axis] >> _HALF))
         total += np.uint64(folded) * np.uint64(np.uint32(np.uint64(axis + 1) * _MIXER))
-    return (total ^ (total >> np.uint64(32))) * _MIXER
+    return np.int64((total ^ (total >> _HALF)) * _MIXER >> _HALF)
 
 
 @inline

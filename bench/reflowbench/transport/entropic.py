@@ -10,7 +10,7 @@ import numpy as np
 from reflowbench.errors import ConvergenceError, InputError
 from reflowbench.transport import scaling
 from reflowbench.transport.clouds import Clouds, Points, is_tensor, to_float64
-from reflowbench.transport.coupling import EntropicCoupling, Rows
+from reflowbench.transport.coupling import EntropicCoupling, Solved
 from reflowbench.transport.jit import Array
 from reflowbench.transport.schedule import UNRESOLVED, Settings
 
@@ -41,7 +41,7 @@ def sinkhorn(
     scaled to sum to 1 and may hold zeros. `tolerance` bounds the L1 error of each marginal.
     """
     settings = _settings(epsilon, absolute, tolerance, max_iterations)
-    solve: Callable[[Array, Array, Settings, bool], tuple[Rows, Array, Array]]
+    solve: Callable[[Array, Array, Settings, bool], Solved]
     if _on_device(x0):
         from reflowbench.transport import device
 
@@ -54,17 +54,7 @@ def sinkhorn(
         (k, n, _), m = clouds.x0.shape, clouds.x1.shape[1]
     a, b = _weights(a, "a", k, n), _weights(b, "b", k, m)
 
-    # The same coupling either way: float32 where it resolves the problem, otherwise float64.
-    for double in (False, True) if tolerance >= _FLOAT32_TOLERANCE else (True,):
-        rows, errors, iterations = solve(a, b, settings, double)
-        if iterations.min() > UNRESOLVED:
-            break
-        del rows
-    else:
-        raise ConvergenceError(
-            f"epsilon={epsilon:g} is too small for tolerance={tolerance:g} on these points: the "
-            "rounding of costs / epsilon exceeds it. Raise either, or use exact assignment."
-        )
+    rows, errors, iterations = _in_enough_precision(partial(solve, a, b, settings), settings)
     _require_converged(errors, settings)
     template = x0.new_empty(0) if is_tensor(x0) else np.empty(0, getattr(x0, "dtype", float))
     if stacked:
@@ -91,9 +81,7 @@ def _weights(given: Points | None, name: str, k: int, count: int) -> Array:
         return np.full((k, count), 1 / count)
     weights = to_float64(given, name)
     if weights.shape not in ((count,), (k, count)):
-        raise InputError(
-            f"{name} has shape {weights.shape}, but there are {count} points to weigh."
-        )
+        raise InputError(f"{name} has shape {weights.shape}, but it must weigh {count} points.")
     weights = np.ascontiguousarray(np.broadcast_to(weights, (k, count)))
     invalid = np.argwhere(~np.isfinite(weights) | (weights < 0))
     if len(invalid):
@@ -102,6 +90,19 @@ def _weights(given: Points | None, name: str, k: int, count: int) -> Array:
         raise InputError(f"{name} is all zeros: some point must have weight.")
     weights = weights / weights.max(axis=1, keepdims=True)
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _in_enough_precision(solve: Callable[[bool], Solved], settings: Settings) -> Solved:
+    """The same coupling either way: in float32 where that resolves it, otherwise in float64."""
+    for double in (False, True) if settings.tolerance >= _FLOAT32_TOLERANCE else (True,):
+        solved = solve(double)
+        if solved.iterations.min() > UNRESOLVED:
+            return solved
+        del solved  # before the larger matrix is allocated
+    raise ConvergenceError(
+        f"epsilon={settings.epsilon:g} is too small for tolerance={settings.tolerance:g} on these "
+        "points: costs / epsilon are rounded by more. Raise either, or use exact assignment."
+    )
 
 
 def _require_converged(errors: Array, settings: Settings) -> None:

@@ -13,7 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    shared: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**shared, **options)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -21,27 +25,22 @@ def kernel(function: Function) -> Function:
     # numba names the cache after the function and watches only its file, not its helpers' files.
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return _compile(function, cache=True)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return _compile(function)
 
 
-# The three below are for functions that only compiled code calls: from Python they would crash.
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "fastmath": False}
-
-
-def helper(function: Function) -> Function:
-    """Compile a part of a kernel."""
-    return numba.njit(**_INTERNAL)(function)
+def helper(function: Function, **options: Any) -> Function:
+    """Compile a part of a kernel. To compile faster it gets no entry point for Python."""
+    options.setdefault("fastmath", False)  # or it would be inherited from the first caller
+    return _compile(function, no_cpython_wrapper=True, **options)
 
 
 def inline(function: Function) -> Function:
-    """Compile a small step of an inner loop. It cannot allocate, so it counts no references."""
-    return numba.njit(forceinline=True, _nrt=False, **_INTERNAL)(function)
+    """A helper for a step of an inner loop. It cannot allocate, so it counts no references."""
+    return helper(function, _nrt=False, forceinline=True)
 
 
 def vectorised(function: Function) -> Function:
-    """Compile a loop that allocates nothing and whose sums may be taken in any order."""
-    return numba.njit(_nrt=False, **{**_INTERNAL, "fastmath": {"reassoc", "contract", "nsz"}})(
-        function
-    )
+    """A helper that allocates nothing, and whose sums may be taken in any order."""
+    return helper(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})

@@ -1,18 +1,20 @@
 """Eight floats as one value in compiled code, for the loops that LLVM does not vectorise itself.
 
 These are LLVM's portable vectors, so they compile for any processor. Offsets count elements of a
-contiguous array from its start, whatever its shape, and are not checked.
+contiguous array from its start, whatever its shape, and are not checked. No lane may be NaN.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 8
 _INT = ir.IntType(32)
+# Callers omit an intrinsic's first argument, which type checkers cannot follow.
+intrinsic: Any = extending.intrinsic
 
 
 class Lanes(types.Type):
@@ -40,7 +42,11 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    # With a comparison and a select, LLVM turns `x = min(x, y)` into a slow masked store.
+    name = f"llvm.minnum.v{LANES}{a.type.element.intrinsic_name}"
+    signature = ir.FunctionType(a.type, [a.type, a.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    return builder.call(function, [a, b], fastmath=["nnan", "nsz"])
 
 
 def _operation(result: Any, arguments: tuple[Any, ...], build: Any) -> Any:

@@ -25,21 +25,14 @@ from reflowbench.transport.products import BLOCK
 
 
 @helper
-def complete(
-    cost: Array,
-    price: Array,
-    owner: Array,
-    column: Array,
-    distance: Array,
-    open_price: Array,
-    S: Array,
-) -> None:
+def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Array) -> None:
     """Give every row a column. Updates `price` and `owner`, and fills its inverse, `column`."""
     n = len(owner)
     column[:] = FREE
     for j in range(n):
         if owner[j] != FREE:
             column[owner[j]] = j
+    distance, open_price = scratch[0], scratch[1]  # a settled column's is infinite
     settled, rows = np.empty(n, np.int64), np.empty(n, np.int64)
     offsets, lengths = np.empty(n, np.float32), np.empty(n, np.float32)
     for root in range(n):
@@ -58,9 +51,7 @@ def complete(
             i = owner[j]
             offset = distance[j] - (cost[i, j] + price[j])
             distance[j] = open_price[j] = np.inf
-        S[2] += count
-        S[3] += 1
-        # Only the path's own predecessors are needed, so they are found now and not kept above.
+        # Finding the predecessors along this one path is cheaper than keeping every column's.
         step = count - 1
         while step >= 0:
             j, length = settled[step], lengths[step]
@@ -73,7 +64,7 @@ def complete(
 
 
 @inline
-def _relax(cost: Array, i: int, offset: float, price: Array, distance: Array) -> np.int64:
+def _relax(cost: Array, i: int, offset: np.float32, price: Array, distance: Array) -> int:
     """Lower `distance` by way of row i, and return the nearest column."""
     width = cost.shape[1]
     shift = splat(offset)
@@ -90,7 +81,7 @@ def _relax(cost: Array, i: int, offset: float, price: Array, distance: Array) ->
         best = minimum(least, best)
         block = add(block, splat(np.float32(BLOCK)))
     lowest = smallest(best)
-    j = np.int64(lane(start, first_bit(at_most(best, lowest))))
+    j = int(lane(start, first_bit(at_most(best, lowest))))
     found = 0
     for part in range(0, BLOCK, LANES):
         found |= at_most(load(distance, j + part), lowest) << part

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reflowbench.transport.jit import Array, helper, inline, vectorised
-from reflowbench.transport.lanes import LANES, load, multiply_add, splat, store
+from reflowbench.transport.lanes import LANES, add, load, multiply_add, splat, store
 
 ROWS = 4
 """Matrices have a multiple of this many rows, so that loops need no remainder."""
@@ -17,13 +17,14 @@ BLOCK = 4 * LANES
 """And a multiple of this many columns."""
 _PANEL = 2 * LANES
 _CACHED_ROWS = 8 * ROWS
+_CACHED_AXES = 256
 
 
 def aligned_stack(k: int, n: int, m: int, dtype: np.dtype[Any]) -> Array:
     """k uninitialised matrices of at least n by m, padded, with every row on a cache line."""
     shape = k, -(-n // ROWS) * ROWS, -(-m // BLOCK) * BLOCK
     buffer = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
 
 
 @vectorised
@@ -35,40 +36,50 @@ def squared_distance(x: Array, i: int, y: Array, j: int) -> float:
     return total
 
 
+@inline
+def roundings(d: int) -> int:
+    """The most roundings that one term of an inner product goes through."""
+    return min(d, _CACHED_AXES) + d // _CACHED_AXES + 1
+
+
 @helper
 def inner_products(x: Array, y: Array, out: Array) -> None:
     """out[i, j] = x[i]·y[j], and 0 beyond y's last point. x and out have the same padded rows."""
     rows, width = out.shape
     d = x.shape[1]
-    panels = np.zeros((width // _PANEL, d, _PANEL), out.dtype)
-    for j in range(len(y)):
-        for axis in range(d):
-            panels[j // _PANEL, axis, j % _PANEL] = y[j, axis]
-    for top in range(0, rows, _CACHED_ROWS):
-        for panel in range(len(panels)):
-            for i in range(top, min(top + _CACHED_ROWS, rows), ROWS):
-                _tile(x, i, panels, panel, out)
+    panels = np.zeros((width // _PANEL, min(d, _CACHED_AXES), _PANEL), out.dtype)
+    for first in range(0, d, _CACHED_AXES):
+        axes = min(_CACHED_AXES, d - first)
+        for j in range(len(y)):
+            for axis in range(axes):
+                panels[j // _PANEL, axis, j % _PANEL] = y[j, np.uint64(first + axis)]
+        for top in range(0, rows, _CACHED_ROWS):
+            for panel in range(len(panels)):
+                for i in range(top, min(top + _CACHED_ROWS, rows), ROWS):
+                    _tile(x, i, first, axes, panels, panel, out)
 
 
 @inline
-def _tile(x: Array, i: int, panels: Array, panel: int, out: Array) -> None:
-    """Four rows by one panel of columns: as many sums as stay in registers."""
-    d, width = x.shape[1], out.shape[1]
+def _tile(x: Array, i: int, first: int, axes: int, panels: Array, panel: int, out: Array) -> None:
+    """Four rows by one panel of columns, over some axes: as many sums as stay in registers."""
+    row0, row1, row2, row3 = x[i, first:], x[i + 1, first:], x[i + 2, first:], x[i + 3, first:]
     a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(out.dtype.type(0))
-    row = np.uint64(i)
-    for axis in range(d):
-        offset = (panel * d + axis) * _PANEL
+    for axis in range(axes):
+        offset = (panel * panels.shape[1] + axis) * _PANEL
         left, right = load(panels, offset), load(panels, offset + LANES)
-        value = splat(x[row, axis])
+        value = splat(row0[axis])
         a0, a1 = multiply_add(value, left, a0), multiply_add(value, right, a1)
-        value = splat(x[row + np.uint64(1), axis])
+        value = splat(row1[axis])
         b0, b1 = multiply_add(value, left, b0), multiply_add(value, right, b1)
-        value = splat(x[row + np.uint64(2), axis])
+        value = splat(row2[axis])
         c0, c1 = multiply_add(value, left, c0), multiply_add(value, right, c1)
-        value = splat(x[row + np.uint64(3), axis])
+        value = splat(row3[axis])
         d0, d1 = multiply_add(value, left, d0), multiply_add(value, right, d1)
+    width = out.shape[1]
     offset = i * width + panel * _PANEL
     for left, right in ((a0, a1), (b0, b1), (c0, c1), (d0, d1)):
+        if first:
+            left, right = add(left, load(out, offset)), add(right, load(out, offset + LANES))
         store(out, offset, left)
         store(out, offset + LANES, right)
         offset += width

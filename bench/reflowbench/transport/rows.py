@@ -18,9 +18,10 @@ class PaddedRows(Rows):
 
     def plan(self, a: Array, double: bool) -> Array:
         rows = self.padded[:, : self.n, : self.m]
-        scale = a / rows.sum(axis=2, dtype=np.float64)
         plan = np.empty(rows.shape, np.float64 if double else np.float32)
-        return np.multiply(rows, scale[:, :, None].astype(plan.dtype), out=plan)
+        if plan.itemsize > rows.itemsize:  # the rows sum to 1 only as closely as float32 can
+            a = a / rows.sum(axis=2, dtype=np.float64)
+        return np.multiply(rows, a[:, :, None].astype(plan.dtype), out=plan)
 
     def entropies(self) -> Array:
         return _entropies(self.padded, self.n)
@@ -39,7 +40,7 @@ def _entropies(rows: Array, n: int) -> Array:
 
 
 @vectorised
-def _entropy_in_bits(rows: Array, p: int, i: int) -> float:
+def _entropy_in_bits(rows: Array, p: int, i: int) -> np.float32:
     row, total = rows[p, i], np.float32(0)
     for j in range(len(row)):
         share = np.float32(row[j])

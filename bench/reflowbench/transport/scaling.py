@@ -10,7 +10,7 @@ import numpy as np
 
 from reflowbench.transport import schedule
 from reflowbench.transport.clouds import Clouds
-from reflowbench.transport.coupling import Rows
+from reflowbench.transport.coupling import Solved
 from reflowbench.transport.jit import Array, helper, kernel, vectorised
 from reflowbench.transport.memory import require_fit
 from reflowbench.transport.products import aligned_stack, inner_products
@@ -26,16 +26,14 @@ class _Cloud(NamedTuple):
     norms: Array  # squared
 
 
-def solve(
-    clouds: Clouds, a: Array, b: Array, settings: schedule.Settings, double: bool
-) -> tuple[Rows, Array, Array]:
-    """The solved stack, its marginal errors (k,) and its iteration counts (k,)."""
+def solve(clouds: Clouds, a: Array, b: Array, settings: schedule.Settings, double: bool) -> Solved:
+    """Solve a stack, in float64 if `double` and otherwise in float32."""
     (k, n), m = a.shape, b.shape[1]
     dtype = np.dtype(np.float64 if double else np.float32)
     require_fit(n, m, bytes_per_pair=k * dtype.itemsize)
     rows = aligned_stack(k, n, m, dtype)
     errors, iterations = _solve_stack(clouds.x0, clouds.x1, clouds.unit, a, b, *settings, rows)
-    return PaddedRows(rows, n, m), errors, iterations
+    return Solved(PaddedRows(rows, n, m), errors, iterations)
 
 
 @kernel

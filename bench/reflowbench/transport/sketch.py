@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reflowbench.transport.jit import Array, helper, vectorised
-from reflowbench.transport.products import inner_products, squared_distance
+from reflowbench.transport.jit import Array, helper, inline, vectorised
+from reflowbench.transport.products import inner_products, roundings, squared_distance
 
 ROUNDING = 2.0**-24
 _OUTLIER = 30.0  # in mean squared distances from the centre
@@ -45,8 +45,8 @@ def sketch_problem(x0: Array, x1: Array, cost: Array, price: Array) -> Sketch:
     row_term, column_term = np.empty(n), np.empty(n)
     row_error, column_error = np.empty(n), np.empty(n)
     between = squared_distance(centres, 0, centres, 1)
-    # A sum of d products errs by at most (d + 2) roundings of ‖x‖‖y‖ <= (‖x‖² + ‖y‖²) / 2.
-    error = (d + 6) * ROUNDING / 2
+    # Each rounding, the points' own included, is of at most ‖x‖‖y‖ <= (‖x‖² + ‖y‖²) / 2.
+    error = (roundings(d) + 5) * ROUNDING / 2
     price[:] = np.inf
     for i in range(n):
         row_term[i] = squared_distance(x0, i, centres, 1)
@@ -55,6 +55,19 @@ def sketch_problem(x0: Array, x1: Array, cost: Array, price: Array) -> Sketch:
         column_error[i] = error * (norms1[i] / scale1**2 + ROUNDING)
         price[i] = norms1[i] / scale1**2 / 2
     return Sketch(cost, 2 * scale0 * scale1, row_term, column_term, row_error, column_error)
+
+
+@inline
+def exact_prices(sketch: Sketch, sketch_price: Array, price: Array) -> None:
+    """Fill `price` from the sketch's. The most central column's is 0, which keeps all small."""
+    central = 0
+    for j in range(len(price)):
+        price[j] = sketch.gain * sketch_price[j] - sketch.column_term[j]
+        if sketch.column_error[j] < sketch.column_error[central]:
+            central = j
+    level = price[central]
+    for j in range(len(price)):
+        price[j] -= level
 
 
 @vectorised

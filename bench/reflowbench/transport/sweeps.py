@@ -7,7 +7,17 @@ import numpy as np
 
 from reflowbench.transport.elementary import exp2
 from reflowbench.transport.jit import Array, inline, vectorised
-from reflowbench.transport.lanes import LANES, lane, load, minimum, multiply_add, smallest, splat
+from reflowbench.transport.lanes import (
+    LANES,
+    add,
+    lane,
+    load,
+    minimum,
+    multiply_add,
+    smallest,
+    splat,
+    store,
+)
 from reflowbench.transport.products import ROWS
 from reflowbench.transport.schedule import SCALING_LIMIT
 
@@ -29,11 +39,15 @@ def exponentiate(matrix: Array, bits: float, toll: Array, a: Array, u: Array, ga
             even = minimum(multiply_add(left, splat(slope), load(toll, j)), even)
             odd = minimum(multiply_add(right, splat(slope), load(toll, j + LANES)), odd)
         least = lane(smallest(minimum(even, odd)), 0)
-        row, total, unweighted = matrix[i], real(0), real(0 if a[i] > 0 else 1e30)
+        for j in range(0, m, LANES):
+            excess = multiply_add(load(matrix, i * m + j), splat(slope), load(toll, j))
+            excess = add(excess, splat(-least))
+            store(matrix, i * m + j, excess)
+            if a[i] > 0:
+                store(gap, j, minimum(excess, load(gap, j)))
+        row, total = matrix[i], real(0)
         for j in range(m):
-            excess = row[j] * slope + toll[j] - least
-            gap[j] = min(gap[j], excess + unweighted)
-            value = exp2(-excess)
+            value = exp2(-row[j])
             row[j] = value
             total += value
         u[i] = a[i] / total
