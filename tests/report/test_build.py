@@ -1,6 +1,7 @@
 import copy
 import html
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,7 @@ def test_a_plugin_is_in_every_table_of_runs_under_its_own_name(report, rich_stud
     assert set(tables) - listed == {
         *("verdict", "evidence", "headline", "problems", "ideal", "concentration")
     }
-    assert list(tables["recorded"]["'=steps|$ (mean)"]) == [7]
+    assert list(tables["recorded"]["'=steps|$"]) == [7]
 
 
 def test_exported_numbers_are_the_means_and_intervals_of_the_metrics(report):
@@ -66,11 +67,12 @@ def test_markdown_keeps_names_as_text_and_says_what_is_missing(report, rich_stud
 def test_the_latex_compiles(report, tmp_path):
     long = table("long", "Long", "", [{"name": "[a] *b", "value": 1.0}] * 100)
     parts = [path.read_text() for path in report.glob("tables/*.tex")] + [latex.table(long)]
-    start = r"\documentclass{article}\usepackage{booktabs,longtable}\begin{document}"
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text("\n\\clearpage\n".join([start, *parts, r"\end{document}"]))
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stdout[-1500:]
+    assert not re.search(r"Overfull .hbox .[0-9]{2}|Float too large", done.stdout)
     assert latex.escape("a_b 5% é") == r"a\_b 5\% \'{e}"
 
 
@@ -125,7 +127,12 @@ def test_the_summary_fits_80_columns_and_shows_names_as_they_are(rich_study):
     assert max(map(len, text.splitlines())) <= 80
     assert "…" not in text
     words = " ".join(text.split())
-    for expected in ("1 step: reflow wins (provisional)", "<i>boom</i> [/x]", "[/red]", "too big"):
+    for expected in (
+        "1 step: reflow wins (provisional, unequal compute)",
+        "<i>boom</i> [/x]",
+        "[/red]",
+        "too big",
+    ):
         assert expected in words
 
 

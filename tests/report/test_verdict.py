@@ -74,9 +74,9 @@ def test_a_control_stands_in_for_its_method_at_equal_compute(study):
     study.scores("reflow(rounds=1)", SEEDS, seconds=2.2)
     study.scores("independent", SEEDS + 1, seconds=1)
     short = first_verdict(study)
-    assert short.winner == "reflow"
+    assert answer.standing(short) == "reflow wins (unequal compute)"
     assert short.caveats == [
-        "reflow(rounds=1) had 2.2× the compute that independent was ever given"
+        "the compute of reflow(rounds=1) is 2.2× what independent was ever given"
     ]
 
     study.scores("independent", SEEDS - 1, steps=200, seconds=2)

@@ -30,29 +30,36 @@ def tally(verdicts: Sequence[Verdict]) -> list[str]:
         if not here:
             continue
         wins = Counter(v.winner for v in here if v.winner)
-        parts = [f"{winner} wins {n}" for winner, n in wins.most_common()]
+        parts = [f"{winner} wins on {n}" for winner, n in wins.most_common()]
         if undecided := len(here) - wins.total():
-            parts.append(f"{undecided} undecided")
-        sentence = f"At {regime}, of {count(len(here), 'data set')}: {', '.join(parts)}."
-        if contests := [v for v in here if REFLOW in v.side.values()]:
-            better = sum(v.winner == REFLOW for v in contests)
-            worse = sum(REFLOW in v.worse for v in contests)
-            sentence += (
-                f" Reflow is clearly best on {better}, clearly beaten on {worse} and not told "
-                f"apart from the best alternative on {len(contests) - better - worse}."
-            )
-        sentences.append(sentence)
+            parts.append(f"undecided on {undecided}")
+        if beaten := sum(REFLOW in v.worse for v in here):
+            parts.append(f"reflow is clearly beaten on {beaten}")
+        doubt = " (provisional)" if any(v.provisional for v in here) else ""
+        sentences.append(
+            f"At {regime}, of {count(len(here), 'data set')}: {'; '.join(parts)}{doubt}."
+        )
     return sentences
 
 
 def standing(verdict: Verdict) -> str:
     """The outcome, with who is clearly worse where there is no winner."""
-    worse = verdict.worse and verdict.winner is None
-    return (
-        verdict.outcome
-        + (f"; clearly worse: {', '.join(verdict.worse)}" if worse else "")
-        + (" (provisional)" if verdict.provisional else "")
-    )
+    text = verdict.outcome
+    if verdict.worse and not verdict.winner:
+        text += f"; clearly worse: {', '.join(verdict.worse)}"
+    unequal = verdict.rival and verdict.side[verdict.rival] in verdict.outspent
+    doubts = ["provisional"] * verdict.provisional + ["unequal compute"] * bool(unequal)
+    return f"{text} ({', '.join(doubts)})" if doubts else text
+
+
+def duel(verdict: Verdict) -> str:
+    """The leader and its rival, each with its compute, and the gap between them."""
+    case, rival = verdict.case, verdict.rival
+    if rival is None:
+        return ""
+    best, other = (f"{r.method} [{case.amount(case.cost(r))}]" for r in (verdict.leader, rival))
+    gap = verdict.gaps[rival]
+    return f"{best} leads {other} by {gap}" if gap else f"{best} shares no seed with {other}"
 
 
 def caveats(verdicts: Sequence[Verdict]) -> list[str]:

@@ -22,6 +22,8 @@ REGIMES = {
     "many steps": Key(SCORE, CONVERGED),
 }
 GEOMETRY = ("transport_cost", "straightness", "target_variance")
+OPTIMA = ("w2_squared", "w2_squared_estimate")
+IS_BOUND = "target_variance_is_bound"
 CLOCKS = {"seconds": "training seconds", "total_steps": "total training steps"}
 
 NAMES = {

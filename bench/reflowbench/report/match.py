@@ -1,6 +1,7 @@
 """The headline: the smallest batch at which exact OT does as well as one round of reflow."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from reflowbench.report.estimates import difference
@@ -33,15 +34,20 @@ class Match:
 
 
 def find_matches(case: Case) -> list[Match]:
-    reflows = [r for r in case.runs if r.family == REFLOW and r.round == 1 and r.batch is None]
+    rounds = [run for run in case.runs if run.family == REFLOW and "base=" not in run.method]
+    reflows = [run for run in rounds if run.round == 1]
     ots = [run for run in case.runs if run.family == OT]
     if not reflows or not ots:
         return []
     # The shortest spec is the one with every other field at its default.
     plain = min((run.series("batch") for run in ots), key=len)
     ots = [run for run in ots if run.series("batch") == plain]
-    reflow = min(
-        reflows, key=lambda r: (len(r.method), -sum(o.steps == r.steps for o in ots), -r.steps)
+    # Of several reflows, the study's main one is the one that goes on to further rounds.
+    depth = {run.series("rounds"): run.round for run in sorted(rounds, key=lambda r: r.round)}
+    at_steps = Counter(run.steps for run in ots)
+    reflow = max(
+        reflows,
+        key=lambda r: (depth[r.series("rounds")], -len(r.method), at_steps[r.steps], r.steps),
     )
     # Independent pairing is exact OT with a batch of 1.
     ladder = [run for run in case.runs if run.method == BASELINE] + ots

@@ -46,6 +46,8 @@ def _identity(manifest: dict[str, Any]) -> Iterator[tuple[str, object]]:
         for setting, value in settings.items():
             yield f"the {section} setting {setting}", value
         yield f"the list of {section} settings", sorted(settings)
+    for stage, fingerprint in manifest.get("code", {}).items():
+        yield f"the fingerprint of the {stage} code", fingerprint
     for data in manifest.get("datasets", []):
         yield f"the fingerprint of {data['dataset']} at d = {data['dim']}", data["fingerprint"]
     for method, fingerprint in manifest.get("methods", {}).items():

@@ -48,4 +48,6 @@ def _settings(settings: Mapping[str, Any]) -> str:
 def _value(value: object) -> str:
     if isinstance(value, Mapping):
         return f"({_settings(value)})"
-    return _listed(value, "/") or "none" if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return _listed(value, "/") or "none"
+    return "by default" if value is None else str(value)

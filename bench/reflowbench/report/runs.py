@@ -8,7 +8,7 @@ from functools import cached_property
 
 from reflowbench.analysis.ode import SCHEMES
 from reflowbench.report.estimates import BySeed, Estimate, estimate, number
-from reflowbench.report.labels import CONVERGED, Key
+from reflowbench.report.labels import CONVERGED, IS_BOUND, OPTIMA, Key
 from reflowbench.results import CELL, REFERENCE_FAMILIES, Results
 
 # The three families that the benchmark's question is about.
@@ -62,6 +62,10 @@ class Run:
     @property
     def approach(self) -> str:
         return MINIBATCH if self.batch and not self.round else self.family
+
+    @property
+    def variance_is_bound(self) -> bool:
+        return any(self.by_seed(IS_BOUND).values())
 
     @property
     def warnings(self) -> list[str]:
@@ -124,7 +128,7 @@ class Case:
     @cached_property
     def optimum(self) -> tuple[str, Estimate] | None:
         """W2² under its metric's name, which says whether it is known or only estimated."""
-        found = ((name, self.shared(name)) for name in ("w2_squared", "w2_squared_estimate"))
+        found = ((name, self.shared(name)) for name in OPTIMA)
         return next(((name, value) for name, value in found if value), None)
 
 

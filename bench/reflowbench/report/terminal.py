@@ -41,7 +41,8 @@ def print_summary(results: Results, console: Console) -> None:
 
 def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
     # Text, unlike str, is never read as markup.
-    console.print(Padding(Text(text, style), (0, 0, 0, indent), expand=False))
+    line = Text(text, style)
+    console.print(Padding(line, (0, 0, 0, indent), expand=False) if indent else line)
 
 
 def _table(case: Case) -> Table:
@@ -71,13 +72,8 @@ def _print_verdicts(console: Console, by_case: Sequence[Sequence[Verdict]]) -> N
         for verdict in verdicts:
             style = "green" if verdict.winner else ""
             _say(console, f"{verdict.regime}: {answer.standing(verdict)}", 2, style)
-            if rival := verdict.rival:
-                best, other = (
-                    f"{run.method} ({case.amount(case.cost(run))})"
-                    for run in (verdict.leader, rival)
-                )
-                gap = verdict.gaps[rival] or "no common seed"
-                _say(console, f"{best} leads {other} by {gap}", 4, "dim")
+            if verdict.rival:
+                _say(console, answer.duel(verdict), 4, "dim")
         for caveat in answer.caveats(verdicts):
             _say(console, f"Note: {caveat}.", 2, "yellow")
     for sentence in answer.tally([verdict for verdicts in by_case for verdict in verdicts]):

@@ -99,19 +99,22 @@ class Verdict:
         return f"{self.winner} wins{among}"
 
     @cached_property
-    def caveats(self) -> list[str]:
-        return [*self._unequal_compute(), *self._left_out(), *self._doubts()]
-
-    def _unequal_compute(self) -> Iterator[str]:
-        spent = self.case.cost(self.leader)
+    def outspent(self) -> dict[str, str]:
+        """The beaten families that had much less compute than the leader, and by how much."""
+        spent, found = self.case.cost(self.leader), {}
         for side in self.worse:
             methods = {run.method for run in self.ranking if self.side[run] == side}
             ever = max(self.case.cost(r) for r in self.case.contenders if r.method in methods)
             here = max(self.case.cost(r) for r in self.ranking if r.method in methods)
             if here > 0 and spent > COMPARABLE * here:
                 given = "was ever given" if ever == here else "has within the budget"
-                times = number(spent / here, 2)
-                yield f"{self.leader.method} had {times}× the compute that {side} {given}"
+                found[side] = f"{number(spent / here, 2)}× what {side} {given}"
+        return found
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        unequal = f"the compute of {self.leader.method} is {', '.join(self.outspent.values())}"
+        return [unequal] * bool(self.outspent) + [*self._left_out(), *self._doubts()]
 
     def _left_out(self) -> Iterator[str]:
         best = fmean(self.scores[self.leader].values())

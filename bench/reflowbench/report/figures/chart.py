@@ -44,6 +44,7 @@ class Panel:
     levels: Mapping[str, Estimate | None] = field(default_factory=dict)
     xscale: Literal["counts", "rounds", "measured", "linear"] = "counts"
     none: float | None = None
+    linear_y: bool = False
 
     @property
     def points(self) -> list[Point]:
@@ -105,7 +106,7 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
         ax.set_xlim(-0.2, max(xs) + 0.2)
     else:
         fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xscale == "linear")
-    fit_scale(ax, "y", [*(point.y for point in points), *panel.heights.values()])
+    fit_scale(ax, "y", [*(point.y for point in points), *panel.heights.values()], panel.linear_y)
 
     for label, y in panel.heights.items():
         ax.axhline(y.mean, **line_style(looks[label], marker="", linewidth=0.9))

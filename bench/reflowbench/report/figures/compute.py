@@ -9,7 +9,7 @@ from reflowbench.report.document import Figure
 from reflowbench.report.estimates import Estimate
 from reflowbench.report.figures.chart import Chart, Panel, Point, line
 from reflowbench.report.figures.scales import set_ticks
-from reflowbench.report.figures.sheet import CHARACTER, Box, Sheet, fit, shorten
+from reflowbench.report.figures.sheet import Box, Sheet, fit, shorten, widest
 from reflowbench.report.figures.style import INK, Look
 from reflowbench.report.figures.sweeps import reference_levels
 from reflowbench.report.labels import CLOCKS, REGIMES, name, score_at
@@ -51,10 +51,10 @@ def time_by_phase(cases: Sequence[Case], methods: Iterable[str]) -> Figure | Non
         return None
     timed = {run.method for _, _, runs in groups for run in runs}
     rows = [method for method in methods if method in timed]
-    labels = [shorten(method, 46) for method in rows]
+    labels = [shorten(method, 60) for method in rows]
     box = Box(width=1.55, height=0.15 * len(rows) + 0.2, left=0.12, bottom=0.55)
     legend = {name(phase): Look(colour, "s") for phase, colour in PHASE_COLOURS.items()}
-    indent = CHARACTER * max(map(len, labels)) + 0.1
+    indent = widest(labels) + 0.1
     sheet = Sheet(math.ceil(len(groups) / ACROSS), min(len(groups), ACROSS), box, legend, indent)
     for i, (case, device, runs) in enumerate(groups):
         ax = sheet.axes(*divmod(i, ACROSS))

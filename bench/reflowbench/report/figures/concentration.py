@@ -19,7 +19,7 @@ def concentration(facts: Sequence[Facts]) -> Chart:
     removed = [line((label, *at) for at in data.removed.items()) for label, data in named]
     panels = [
         Panel("Spread of the pair costs", "dimension d", "sd / mean of the cost", spreads),
-        Panel("Cost that exact OT removes", "coupling batch", "share of the cost", removed),
+        Panel("Cost that exact OT removes", "coupling batch", "share", removed, linear_y=True),
     ]
     # Colours mean methods, so data sets differ by marker alone.
     looks = {

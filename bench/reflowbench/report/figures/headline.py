@@ -37,7 +37,7 @@ def headline(matches: Sequence[Match]) -> Figure | None:
     one_device = len({device for case in cases for device in case.devices}) == 1
     clock = "seconds" if one_device else "total_steps"
 
-    sheet = Sheet(2, len(criteria), Box(height=1.9, left=0.8, top=0.28), legend)
+    sheet = Sheet(2, len(criteria), Box(height=1.9, left=0.92, top=0.28), legend)
     places, ticks = _places(cases)
     for column, criterion in enumerate(criteria):
         shown = {places[m.case]: m for m in matches if m.criterion == criterion}

@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
 from reflowbench.report.document import Figure
-from reflowbench.report.figures.sheet import CHARACTER, Box, Sheet, fit, shorten
+from reflowbench.report.figures.sheet import Box, Sheet, fit, shorten, widest
 from reflowbench.report.figures.style import INK, Look
 from reflowbench.report.labels import REGIMES
 from reflowbench.report.runs import Case
@@ -79,13 +79,13 @@ def _samples(case: Case, drawn: Mapping[str, Arrays]) -> Figure:
     real = next(iter(drawn.values()))["real"]
     rows = {"held-out data": np.stack([real] * len(REGIMES))}
     rows |= {method: arrays["images"] for method, arrays in drawn.items()}
-    labels = [shorten(label, 46) for label in rows]
+    labels = [shorten(label, 60) for label in rows]
     n = min(IMAGES, *(images.shape[1] for images in rows.values()))
     montage = np.concatenate(
         [_mosaic([images[i, :n] for images in rows.values()]) for i in range(len(REGIMES))], axis=1
     )
     width = 0.235 * (n + 0.5) * len(REGIMES)
-    left = CHARACTER * max(map(len, labels)) + 0.15
+    left = widest(labels) + 0.2
     box = Box(width, width * montage.shape[0] / montage.shape[1], left, top=0.2, bottom=0.05)
     sheet = Sheet(1, 1, box, {})
     ax = sheet.axes(0, 0)

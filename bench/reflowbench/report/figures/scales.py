@@ -44,7 +44,7 @@ def count_scale(ax: Axes, counts: Collection[float], none: float | None = None) 
     ticks = sorted(set(counts))
     ax.set_xscale("log")
     ax.set_xlim(ticks[0] / 1.35, ticks[-1] * 1.35)
-    room = math.log(1.8 * ticks[-1] / ticks[0]) / (MOST_TICKS + 2)
+    room = math.log(1.8 * ticks[-1] / ticks[0]) / MOST_TICKS
     shown = ticks[:1]
     for tick in ticks[1:]:
         if math.log(tick / shown[-1]) >= room:

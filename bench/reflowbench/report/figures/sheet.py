@@ -19,15 +19,17 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure as Drawing
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from PIL import Image
 
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.style import Look
 
 DPI, FONT = 100, 8.5
-CHARACTER, LINE = 0.069, 0.18
+CHARACTER, LINE = 0.069, 0.19
 SETTINGS = {
     "font.size": FONT,
     "font.family": "DejaVu Sans",
@@ -75,7 +77,7 @@ class Sheet:
         self.colours = [look.colour for look in legend.values()]
         self.pitch = box.left + box.width + box.right, box.top + box.height + box.bottom
         labels = [shorten(label, 80) for label in legend]
-        entry = 0.55 + 0.92 * CHARACTER * max(map(len, labels), default=0)
+        entry = 0.55 + widest(labels)
         self.width = max(indent + columns * self.pitch[0], entry + 0.2)
         across = max(1, min(len(labels), int(self.width / entry)))
         self.above = LINE * math.ceil(len(labels) / across) + 0.1
@@ -123,6 +125,13 @@ def line_style(look: Look, **changes: Any) -> dict[str, Any]:
         "linewidth": 1,
         "linestyle": (0, look.dashes) if look.dashes else "-",
     } | changes
+
+
+def widest(labels: Iterable[str]) -> float:
+    """In inches, with a little to spare for the PNG's rounding to pixels."""
+    font = FontProperties()
+    widths = (text_to_path.get_text_width_height_descent(text, font, False)[0] for text in labels)
+    return 1.03 * max(widths, default=0) / 72
 
 
 def shorten(text: str, most: int) -> str:

@@ -10,7 +10,8 @@ from reflowbench.report.runs import BASELINE, Case, Run
 from reflowbench.results import SCORE
 
 BOUNDS = (
-    "Lower is straighter for S and V. C cannot fall below W2² unless the flow misses the target."
+    "Lower is straighter for S and V. C cannot fall below the true W2² unless the flow misses the "
+    "target; an estimated W2² is too high."
 )
 
 
@@ -66,6 +67,11 @@ def reference_levels(case: Case, key: Key) -> dict[str, Estimate | None]:
     return levels | {FLOOR: case.shared(f"{key.metric}_floor")}
 
 
+def _label(cases: Sequence[Case], metric: str) -> str:
+    bound = any(run.variance_is_bound for case in cases for run in case.main_runs)
+    return "V or its upper bound" if bound and metric == "target_variance" else name(metric)
+
+
 def _series(runs: Iterable[Run], parameter: str) -> list[list[Run]]:
     series = defaultdict(list)
     for run in runs:
@@ -80,7 +86,7 @@ def _batch_panel(case: Case, runs: Sequence[Run], key: Key, none: float) -> Pane
     ]
     levels = {run.method: run.get(key) for run in runs if not run.batch}
     levels |= reference_levels(case, key)
-    return Panel(case.title, "coupling batch", name(key.metric), lines, levels, none=none)
+    return Panel(case.title, "coupling batch", _label([case], key.metric), lines, levels, none=none)
 
 
 def _dimension_panel(sweep: Sequence[Case], metric: str) -> Panel:
@@ -92,7 +98,7 @@ def _dimension_panel(sweep: Sequence[Case], metric: str) -> Panel:
                 each = Estimate(y.mean / case.dim, y.margin / case.dim)
                 points[label].append(Point(label, case.dim, each))
     lines = [line(of_label) for of_label in points.values()]
-    return Panel(sweep[0].dataset, "dimension d", f"{name(metric)} / d", lines)
+    return Panel(sweep[0].dataset, "dimension d", f"{_label(sweep, metric)} / d", lines)
 
 
 def _round_panel(case: Case, key: Key) -> Panel:
@@ -105,5 +111,5 @@ def _round_panel(case: Case, key: Key) -> Panel:
         own = [run for run in bases if any(f"base={run.method}{end}" in named for end in ",)")]
         chains.append(own + series)
     lines = [line((run.method, run.round, run.get(key)) for run in chain) for chain in chains]
-    label = name(key.metric) + (", many steps" if key.solver else "")
+    label = _label([case], key.metric) + (", many steps" if key.solver else "")
     return Panel(case.title, "reflow round", label, lines, reference_levels(case, key), "rounds")

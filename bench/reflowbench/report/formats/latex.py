@@ -1,11 +1,12 @@
-"""Tables and paragraphs for pdflatex, which needs the packages booktabs and longtable."""
+"""Tables and paragraphs for pdflatex, which needs booktabs, and graphicx to fit wide tables."""
 
 import unicodedata
 
 from reflowbench.report.document import Table
 
-MOST_ROWS = 40
-WRAP_BEYOND = 48
+ROWS_A_PAGE, WRAPPED_ROWS_A_PAGE = 45, 10
+WRAP_BEYOND = 64
+FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -33,25 +34,30 @@ def escape(text: str) -> str:
 
 
 def table(block: Table) -> str:
-    """A float where it fits on a page, and a longtable where it does not."""
+    """A float, shrunk to the line's width if need be. A long table becomes one float a page."""
     printed = block.printed
-    widths = [max(map(len, column)) for column in zip(*printed, strict=True)]
+    wrapped = [max(map(len, column)) > WRAP_BEYOND for column in zip(*printed, strict=True)]
     layout = "".join(
-        "r" if numeric else "p{4.5cm}" if width > WRAP_BEYOND else "l"
-        for numeric, width in zip(block.numeric, widths, strict=True)
+        "p{5cm}" if wrap else "r" if numeric else "l"
+        for numeric, wrap in zip(block.numeric, wrapped, strict=True)
     )
     header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (block.columns, *printed))
+    most = WRAPPED_ROWS_A_PAGE if any(wrapped) else ROWS_A_PAGE
     caption = rf"\caption{{{escape(f'{block.title}. {block.caption}')}}}\label{{tab:{block.name}}}"
-    head = [r"\toprule", header, r"\midrule"]
-    if len(rows) > MOST_ROWS:
-        start = [rf"{{\footnotesize\begin{{longtable}}{{{layout}}}", caption + r" \\", *head]
-        start += [r"\endfirsthead", *head, r"\endhead"]
-        end = r"\end{longtable}}"
-    else:
-        start = [r"\begin{table}\centering\footnotesize", caption]
-        start += [rf"\begin{{tabular}}{{{layout}}}", *head]
-        end = r"\end{tabular}\end{table}"
-    return "\n".join((r"% \usepackage{booktabs,longtable}", *start, *rows, r"\bottomrule", end, ""))
+    lines = [r"% \usepackage{booktabs,graphicx}"]
+    for start in range(0, len(rows), most):
+        lines += [
+            r"\begin{table}\centering\footnotesize\providecommand{\resizebox}[3]{#3}",
+            rf"{escape(block.title)}, continued.\par\smallskip" if start else caption,
+            FIT,
+            rf"\begin{{tabular}}{{{layout}}}\toprule",
+            header + r" \midrule",
+            *rows[start : start + most],
+            r"\bottomrule\end{tabular}}",
+            r"\end{table}",
+        ]
+    # LaTeX can hold back only so many floats.
+    return "\n".join(lines + [r"\clearpage"] * (len(rows) > most)) + "\n"
 
 
 def _character(character: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reflowbench.report.answer import standing
+from reflowbench.report.answer import duel, standing
 from reflowbench.report.document import Table, table
 from reflowbench.report.labels import REGIMES, name
 from reflowbench.report.match import Match
@@ -16,10 +16,13 @@ def verdict_table(by_case: Sequence[Sequence[Verdict]]) -> Table | None:
         about(verdicts[0].case)
         | {"budget": verdicts[0].case.amount(verdicts[0].budget.limit)}
         | dict.fromkeys(REGIMES)
-        | {verdict.regime: standing(verdict) for verdict in verdicts}
+        | {verdict.regime: _summary(verdict) for verdict in verdicts}
         for verdicts in by_case
     )
-    caption = "“Undecided” names the families that the seeds cannot rule out, the leader first."
+    caption = (
+        "“Undecided” names the families that the seeds cannot rule out, the leader first. Square "
+        f"brackets hold training compute, and leads are in {name(SCORE)}."
+    )
     return table("verdict", "Best at equal training compute", caption, rows, prominent=True)
 
 
@@ -40,6 +43,8 @@ def match_table(matches: Sequence[Match]) -> Table | None:
             "OT batch": match.describe(match.batch),
             "not clearly worse from": match.describe(match.possibly),
             "clearly as good from": match.describe(match.surely),
+            "OT run": match.run.method,
+            "reflow run": match.reflow.method,
             "steps": match.reflow.steps,
             "OT cost": match.run.get(match.case.clock),
             "reflow cost": match.reflow.get(match.case.clock),
@@ -48,8 +53,14 @@ def match_table(matches: Sequence[Match]) -> Table | None:
         }
         for match in matches
     )
-    caption = "Where no batch matches, the OT cost is that of the largest batch tried."
+    caption = (
+        "Where no batch matches, the OT run and its cost are those of the largest batch tried."
+    )
     return table("headline", "The OT batch that matches one round of reflow", caption, rows)
+
+
+def _summary(verdict: Verdict) -> str:
+    return f"{standing(verdict)}: {duel(verdict)}" if verdict.winner else standing(verdict)
 
 
 def _evidence(verdicts: Sequence[Verdict]) -> Iterator[Row]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from reflowbench.report.document import Table, table
 from reflowbench.report.facts import Facts
-from reflowbench.report.labels import Key, name
+from reflowbench.report.labels import IS_BOUND, OPTIMA, Key, name
 from reflowbench.report.runs import CHARGES, Case, Run
 from reflowbench.report.tables import flows
-from reflowbench.report.tables.rows import Row, by_run, metrics
+from reflowbench.report.tables.rows import Row, about, by_run, metrics
 from reflowbench.report.tables.sampling import BASELINES, quality_metrics
 
 BOUND = ("acceleration", "lipschitz")
@@ -28,7 +28,7 @@ FIT = (
     "copy_ratio",
 )
 # Shown through the columns that are derived from them.
-DERIVED = ("path_energy", "w2_squared", "w2_squared_estimate", flows.IS_BOUND)
+DERIVED = ("path_energy", "coupling_energy", IS_BOUND, *OPTIMA)
 
 
 def bound_table(cases: Sequence[Case]) -> Table | None:
@@ -47,6 +47,7 @@ def bound_table(cases: Sequence[Case]) -> Table | None:
 
 def pair_table(cases: Sequence[Case]) -> Table | None:
     caption = (
+        "Violations, crossings and conflicts are shares of the pairs of lines in a batch. "
         "An optimal batch has no monotonicity violations and no same-time conflicts, though its "
         "lines may still cross in space. A marginal shift is the energy distance of the pairs' "
         "ends from the data: 0 means that the marginal is kept."
@@ -61,13 +62,13 @@ def fit_table(cases: Sequence[Case]) -> Table | None:
 
 
 def recorded_table(cases: Sequence[Case]) -> Table | None:
-    companions = (f"{m}_{suffix}" for m in quality_metrics(cases) for suffix in BASELINES)
+    companions = (f"{m}_{end}" for m in (*quality_metrics(cases), *FIT) for end in BASELINES)
     shown = {*flows.COLUMNS, *BOUND, *PAIRS, *FIT, *DERIVED, *CHARGES, *companions}
 
-    def measure(_: Case, run: Run) -> Row:
+    def measure(case: Case, run: Run) -> Row:
         own = [key.metric for key in run.values if key == Key(key.metric)]
-        # The suffix keeps a plugin's `steps` or `method` from replacing the row's own.
-        return {f"{metric} (mean)": run.get(metric) for metric in own if metric not in shown}
+        taken = {*about(case, run), "flags"}
+        return {m + " (recorded)" * (m in taken): run.get(m) for m in own if m not in shown}
 
     caption = "Every other quantity, under the name that its plugin gave it."
     return table("recorded", "Recorded by the couplings", caption, by_run(cases, measure))

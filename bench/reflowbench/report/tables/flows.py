@@ -6,26 +6,25 @@ from typing import Any
 
 from reflowbench.report.document import Table, table
 from reflowbench.report.estimates import Estimate, ratio
-from reflowbench.report.labels import GEOMETRY, name
+from reflowbench.report.labels import GEOMETRY, OPTIMA, name
 from reflowbench.report.runs import BASELINE, Case, Run
 from reflowbench.report.tables.rows import Row, about, by_run, metrics
 
 COLUMNS = ("coupling_cost", *GEOMETRY, "heldout_loss", "map_error", "npe")
-IS_BOUND = "target_variance_is_bound"
 
 
 def geometry_table(cases: Sequence[Case]) -> Table | None:
     def measure(case: Case, run: Run) -> Row:
-        excess: Row = {
-            f"C / {name(optimum)}": ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
-            for optimum in ("w2_squared", "w2_squared_estimate")
-        }
-        bound = "yes" if any(run.by_seed(IS_BOUND).values()) else None
-        return metrics(run, COLUMNS) | excess | {"V is only a bound": bound}
+        row = metrics(run, COLUMNS)
+        for optimum in OPTIMA:
+            row[name(optimum)] = known.mean if (known := run.get(optimum)) else None
+            row[f"C / {name(optimum)}"] = ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
+        return row | {"V is only a bound": "yes" if run.variance_is_bound else None}
 
     caption = (
-        "C over W2² is 1 for the optimal map. Map error is in percent of the target's variance. "
-        "NPE is |path energy - W2²| / W2², with the estimated W2² where the true one is unknown."
+        "C over W2² is 1 for the optimal map. An estimated W2² comes from finite samples and is "
+        "too high, the more so in high dimension. Map error is in percent of the target's "
+        "variance. NPE is |path energy - W2²| / W2², with the estimate where W2² is unknown."
     )
     return table(
         "geometry", "Cost, straightness and variance", caption, by_run(cases, measure, True)

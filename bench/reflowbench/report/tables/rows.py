@@ -18,11 +18,15 @@ def by_run(
     cases: Sequence[Case], measure: Callable[[Case, Run], Row], controls: bool = False
 ) -> Iterator[Row]:
     """A row for each run that has a value, marked if its seeds failed or were flagged."""
-    for case in cases:
-        for run in case.runs if controls else case.main_runs:
-            values = measure(case, run)
-            if any(value is not None for value in values.values()):
-                yield about(case, run) | values | {"flags": ", ".join(run.warnings)}
+    measured = [
+        (case, run, values)
+        for case in cases
+        for run in (case.runs if controls else case.main_runs)
+        if set((values := measure(case, run)).values()) - {None}
+    ]
+    blank: Row = {column: None for _, _, values in measured for column in values}
+    for case, run, values in measured:
+        yield about(case, run) | blank | values | {"flags": ", ".join(run.warnings)}
 
 
 def metrics(run: Run, names: Sequence[str]) -> Row:
