@@ -13,7 +13,7 @@ def render(document: Document) -> dict[str, bytes]:
     for paragraph in document.every(Text):
         if paragraph.name:
             texts[f"tables/{paragraph.name}.md"] = markdown.escape(paragraph.text) + "\n"
-            texts[f"tables/{paragraph.name}.tex"] = latex.escape(paragraph.text) + "\n"
+            texts[f"tables/{paragraph.name}.tex"] = latex.paragraph(paragraph.text)
     files = {name: text.encode() for name, text in texts.items()}
     for figure in document.every(Figure):
         files[f"figures/{figure.name}.png"] = figure.png

@@ -33,6 +33,11 @@ def escape(text: str) -> str:
     return "".join(map(_character, " ".join(text.split()))).replace("--", "-{}-")
 
 
+def paragraph(text: str) -> str:
+    """Specs cannot be hyphenated, so the spaces between them must be free to stretch."""
+    return "\n".join((r"\begin{sloppypar}", escape(text), r"\end{sloppypar}", ""))
+
+
 def table(block: Table) -> str:
     """A float, shrunk to the line's width if need be. A long table becomes one float a page."""
     printed = block.printed
