@@ -115,11 +115,14 @@ def small_and_wide():
         yield assignment_row("real", *problems(real, 1, n, d), 1)
 
 
-ENTROPIC_PEERS = {
+PLAIN_SINKHORN = {
     "POT sinkhorn, shifted costs": ("sinkhorn", np.float64, True),
     "POT sinkhorn": ("sinkhorn", np.float64, False),
     "POT sinkhorn, float32": ("sinkhorn", np.float32, False),
     "POT sinkhorn, shifted costs, float32": ("sinkhorn", np.float32, True),
+}
+# These take the same iterations with more work in each, so they matter only if the others fail.
+STABILISED_SINKHORN = {
     "POT sinkhorn_stabilized": ("sinkhorn_stabilized", np.float64, False),
     "POT sinkhorn_log, float32": ("sinkhorn_log", np.float32, False),
 }
@@ -161,9 +164,12 @@ def entropic_row(data, n, d, epsilon):
     def cost_if_converged(plan):
         return (plan * cost).sum() if marginal_error(plan) <= TOLERANCE else None
 
+    def fastest_of(variants):
+        runs = {name: partial(pot, *variant) for name, variant in variants.items()}
+        return fastest(runs, cost_if_converged)
+
     ours, plan = best_time(lambda: sinkhorn(x0, x1, epsilon, tolerance=TOLERANCE).plan)
-    runs = {name: partial(pot, *variant) for name, variant in ENTROPIC_PEERS.items()}
-    peer, theirs, expected = fastest(runs, cost_if_converged)
+    peer, theirs, expected = fastest_of(PLAIN_SINKHORN) or fastest_of(STABILISED_SINKHORN)
     work = f"sinkhorn, {data.__name__}, B={n}, d={d}, epsilon={epsilon}"
     np.testing.assert_array_less(marginal_error(plan), TOLERANCE, work)
     np.testing.assert_allclose((plan * cost).sum(), expected, atol=0.02 * spread, err_msg=work)

@@ -22,7 +22,9 @@ def sinkhorn(request, monkeypatch):
 
     def solve(x0, x1, *args, **options):
         x0, x1 = (torch.tensor(np.asarray(x), device=device) for x in (x0, x1))
-        return entropic.sinkhorn(x0, x1, *args, **options)
+        # A tensor made without naming its device lands on "meta", and fails as it would on a GPU.
+        with torch.device("meta"), torch.autocast(device):
+            return entropic.sinkhorn(x0, x1, *args, **options)
 
     return solve
 

@@ -63,7 +63,9 @@ def solve(
     x0: Tensor, x1: Tensor, a: Array, b: Array, settings: schedule.Settings, double: bool
 ) -> Solved:
     """Solve a stack, in float64 if `double` and otherwise in float32."""
-    dtype = x0.dtype if double else torch.float32
+    # TF32 products keep three digits, which dividing by ε would turn into another coupling.
+    rounds_products = x0.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    dtype = x0.dtype if double or rounds_products else torch.float32
     rows, errors, iterations = _solve(x0, x1, _to_device(a, x0), _to_device(b, x0), settings, dtype)
     return Solved(DeviceRows(rows), errors.cpu().numpy(), iterations.cpu().numpy())
 
