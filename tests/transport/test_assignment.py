@@ -76,6 +76,12 @@ def test_cost_equals_scipys(case, rng):
             assert_optimal(x0, x1, assign(x0, x1))
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_pot_is_made_exact_too(case, rng):
+    x0, x1 = CASES[case](rng, *rng.normal(size=(2, 100, 2)))
+    assert_optimal(x0, x1, assign(x0, x1, "pot"))
+
+
 def test_a_large_clustered_batch(rng, clusters):
     x0, x1 = clusters(1200), clusters(1200, sd=0.1)
     assert_optimal(x0, x1, assign(x0, x1))

@@ -6,6 +6,9 @@ from reflowbench.errors import ConvergenceError
 from reflowbench.transport.jit import Array
 from reflowbench.transport.memory import require_fit
 
+# POT's tolerances are absolute: it can miss an optimum that is far under the largest cost.
+_POT_RESOLVES = 1e-3
+
 
 def _squared_distances(x0: Array, x1: Array, bytes_per_pair: int) -> Array:
     from scipy.spatial.distance import cdist
@@ -21,12 +24,22 @@ def solve_with_scipy(x0: Array, x1: Array) -> Array:
 
 
 def solve_with_pot(x0: Array, x1: Array) -> Array:
+    cost = _squared_distances(x0, x1, bytes_per_pair=48)  # the plan and the simplex's arcs too
+    while True:
+        cost /= cost.max() or 1.0
+        columns = _network_simplex(cost)
+        total = cost[np.arange(len(cost)), columns].sum()
+        if total == 0 or total > _POT_RESOLVES:
+            return columns
+        # No pair dearer than this whole pairing can be in the best, so the range can be cut.
+        np.minimum(cost, 2 * total, out=cost)
+
+
+def _network_simplex(cost: Array) -> Array:
     import ot
 
-    cost = _squared_distances(x0, x1, bytes_per_pair=48)  # the plan and the simplex's arcs too
-    # POT's tolerances are absolute, and its default cap returns a plan that is not optimal.
-    cost /= cost.max() or 1.0
-    mass = np.ones(len(x0))
+    mass = np.ones(len(cost))
+    # The default cap on iterations would return a plan that is not optimal.
     plan, log = ot.emd(mass, mass, cost, numItermax=2**62, log=True)
     if log["result_code"] != 1:
         raise ConvergenceError(f"POT found no optimal plan ({log['warning']}). Try solver='scipy'.")
