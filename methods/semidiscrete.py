@@ -30,7 +30,7 @@ class Semidiscrete(Method):
         spread0, spread1 = (x.var(0).mean().sqrt().clamp_min(1e-12) for x in (x0, x1))
         potential = -centred @ x0.mean(0) - centred.square().sum(1) * spread0 / spread1 / 2
         unit = spread0 * spread1 * x1.shape[1] ** 0.5 * min(DRAWS / len(x1), 1)
-        for rate in torch.logspace(RATE0, RATE1, self.iterations):
+        for rate in torch.logspace(-1.5, -4.5, self.iterations):
             potential += rate * unit * (1 - usage(DRAWS)).clamp_min(-4 * max(len(x1) / DRAWS, 1))
         ctx.state.update(targets=x1, centred=centred, potential=potential)
         # Two independent counts, so that sampling noise does not add to the divergence.
@@ -45,6 +45,3 @@ def _best(x0: Tensor, points: Tensor, potential: Tensor) -> Tensor:
     # numpy's argmax is vectorised, and several times faster than torch's.
     best = [torch.addmm(potential, block, points.T).numpy().argmax(1) for block in blocks]
     return torch.cat([torch.from_numpy(indices) for indices in best])
-
-
-RATE0, RATE1 = -1, -3.5

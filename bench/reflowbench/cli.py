@@ -3,7 +3,7 @@
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -94,7 +94,7 @@ def compare(
     out: Out = None,
 ) -> None:
     """Say which coupling to use on your data, within a time budget."""
-    arguments = locals() | {"gpus": _gpu_list(gpus)}
+    arguments: dict[str, Any] = locals() | {"gpus": _gpu_list(gpus)}
     from reflowbench import comparison
 
     comparison.compare(**arguments)
@@ -116,7 +116,7 @@ def sample(
     plugins: Plugins = None,
 ) -> None:
     """Generate with a stored flow, in the data's own units."""
-    arguments = locals() | {"plugins": plugins or ()}
+    arguments: dict[str, Any] = locals() | {"plugins": plugins or ()}
     from reflowbench import sampling
 
     print(f"Wrote {sampling.sample(**arguments).shape} to {out}")

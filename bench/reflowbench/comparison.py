@@ -34,7 +34,7 @@ PILOT_STEPS = 100
 FEWEST_STEPS, MOST_STEPS = 50, 4 * DEFAULT_STEPS
 
 CORE = ("independent", "exact_ot(batch=256)", "reflow")
-ALL = (*CORE, "exact_ot(batch=1024)", "sinkhorn(batch=256)")
+ALL = (*CORE, "exact_ot(batch=1024)", "sinkhorn(batch=256, epsilon=0.05)")
 CONTROLS = CORE[:2]
 # Methods, seeds and the fewest steps at which they are worth it; the first that fits is run.
 DESIGNS = ((ALL, 8, DEFAULT_STEPS), (ALL, 5, 1000), (CORE, 5, 300), (CORE, 3, 0))

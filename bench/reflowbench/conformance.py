@@ -70,7 +70,7 @@ def _couple(
 ) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
     """The inputs, as the method left them, and its pairs; each (batches, batch, DIM)."""
     if coupling_batch(method):
-        method = replace(method, **{"batch": batch})  # type: ignore[arg-type]
+        method = replace(method, batch=batch)  # type: ignore[call-arg]
     inputs = _inputs(batch, batches, device)
     ctx = Context(stream("check", device=device), DATA, teacher=DATA.ideal_field())
     method.prepare(DATA.target(TRAINING_POINTS, stream("check set")).to(device), ctx)

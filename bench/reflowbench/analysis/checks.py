@@ -1,4 +1,4 @@
-"""Fit checks: signs, needing no ground truth, that a cell measures the network and not the coupling.
+"""Fit checks: signs, needing no ground truth, that a cell measures the network's misfit.
 
 A check fails when its figure passes the limit by more than NOISE standard errors.
 """
@@ -27,7 +27,7 @@ COPY_LIMIT = 0.5
 def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
     """How much the loss fell from the third quarter of training to the last, relative to itself.
 
-    Straight pairs have a loss that falls towards 0 for ever, so 2% of the cost is added to the unit.
+    Straight pairs have a loss that falls towards 0 for ever, so the unit adds 2% of the cost.
     """
     quarter = max(len(losses) // 4, 1)
     last, before = losses[-quarter:], losses[-2 * quarter :][:quarter]
@@ -66,15 +66,24 @@ def failed_checks(measurements: Sequence[Measurement], dim: int) -> list[str]:
     # Real data differ a little between their own parts, and no flow is blamed for that.
     gaps = (exceeds(gap, MOMENT_LIMIT + max(rows[f"{gap}_floor"].value, 0)) for gap in MOMENTS)
     variance_limit = VARIANCE_LIMIT + abs(rows["variance_ratio_floor"].value - 1)
-    # From samples, W2² is overestimated too much to serve in more than a few dimensions.
-    optimum = rows.get("w2_squared") or (rows["w2_squared_estimate"] if dim <= 3 else None)
-    lowest = optimum.value * (1 - OPTIMUM_LIMIT) - NOISE * (optimum.stderr or 0) if optimum else 0
     failed = {
         "identity": strays("identity_residual", 0, IDENTITY_LIMIT),
         "unsettled": exceeds("loss_drop", LOSS_DROP_LIMIT),
         "unconverged": exceeds("reference_error", TOLERANCE),
         "moments": any(gaps) or strays("variance_ratio", 1, variance_limit),
-        "below_optimum": exceeds("transport_cost", lowest, sign=-1),
+        "below_optimum": exceeds("transport_cost", _lowest_cost(rows, dim), sign=-1),
         "copies": exceeds("copy_ratio", COPY_LIMIT, sign=-1),
     }
     return [name for name, fails in failed.items() if fails]
+
+
+def _lowest_cost(rows: dict[str, Measurement], dim: int) -> float:
+    """The least transport cost that a flow which reaches the target could plausibly show."""
+    if "w2_squared" in rows:
+        optimum, bias = rows["w2_squared"], 0.0
+    elif dim <= 3:
+        optimum, bias = rows["w2_squared_estimate"], rows["w2_floor"].value ** 2
+    else:
+        # From samples, W2² is overestimated too much to serve in more dimensions.
+        return 0
+    return optimum.value * (1 - OPTIMUM_LIMIT) - bias - NOISE * (optimum.stderr or 0)

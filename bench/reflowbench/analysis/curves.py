@@ -47,7 +47,7 @@ def solver_orders(curves: Sequence[Measurement], resolution: float) -> list[Meas
 
 
 def euler_bounds(accelerations: Tensor, lipschitz: float, nfe: Sequence[int]) -> list[Measurement]:
-    """Grönwall: a path's Euler error is at most h · its acceleration · exp(the Lipschitz integral)."""
+    """Grönwall: a path's Euler error is at most h · acceleration · exp(lipschitz)."""
     rms, stderr = root(*average(accelerations.square()))
     growth = math.exp(min(lipschitz, 700))
     return [

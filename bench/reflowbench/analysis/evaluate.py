@@ -20,7 +20,7 @@ from reflowbench.errors import ConvergenceError
 from reflowbench.plugins.dataset import Dataset, Field, FiniteDataset
 from reflowbench.plugins.method import take
 from reflowbench.training.loop import Stage
-from reflowbench.training.pairs import PairStream, checked_draw
+from reflowbench.training.pairs import COST_RECORD, PairStream, checked_draw
 from reflowbench.training.snapshot import Snapshot
 
 FEWEST_BATCHES = 8
@@ -45,7 +45,9 @@ def evaluate(
     device, dataset, judge = reference.sources.device, stage.dataset, reference.judge
     field, pairs = stage.field(snapshot, device), stage.pairs(seed, snapshot, teacher, device)
     # Read first: coupling the held-out points adds to the records.
-    rows = [_recorded(name, *sums.tolist()) for name, sums in snapshot.records.items()]
+    recorded = {name: _mean_of(*sums.tolist()) for name, sums in snapshot.records.items()}
+    cost = recorded.pop(COST_RECORD, None)
+    rows = [Measurement("coupling_cost", *cost)] if cost else []
 
     steps, change = paths.converge(field, reference.sources, judge.spread)
     converged = paths.trace(field, reference.sources, 2 * steps)
@@ -74,17 +76,20 @@ def evaluate(
         rows.append(checks.loss_drop(snapshot.losses, named["coupling_cost"].value))
     if isinstance(dataset, FiniteDataset):
         rows += checks.copy_ratio(converged.end, judge.real, dataset.splits[1].train)
+    taken = {row.metric for row in rows}
+    for name, mean in recorded.items():
+        rows.append(Measurement(f"{stage.method.name}_{name}" if name in taken else name, *mean))
 
     if broken := [row.metric for row in rows if not math.isfinite(row.value)]:
-        raise ConvergenceError(f"The flow diverged: {', '.join(set(broken))} is not finite.")
+        raise ConvergenceError(f"These measurements are not finite: {', '.join(set(broken))}.")
     flags = checks.failed_checks(rows, dataset.dimension)
     return Assessment(rows, flags, _picture(field, dataset, converged, judge))
 
 
-def _recorded(name: str, count: float, total: float, squares: float) -> Measurement:
+def _mean_of(count: float, total: float, squares: float) -> tuple[float, float | None]:
     mean = total / count
     stderr = math.sqrt(max(squares / count - mean**2, 0) / (count - 1)) if count > 1 else None
-    return Measurement(name, mean, stderr)
+    return mean, stderr
 
 
 def _relative(metric: str, row: Measurement, unit: Measurement) -> Measurement:
@@ -123,7 +128,8 @@ def _coupling(
     def ends(count: int) -> list[Tensor]:
         return [checked_draw(dataset, f"heldout_{end}", count, rng) for end in ("source", "target")]
 
-    coupled = pairs.couple(*ends(batches * pairs.batch), pairs.rng("held-out", on_device=True))
+    sources, targets = ends(batches * pairs.batch)
+    coupled = pairs.couple(sources, targets, pairs.rng("held-out", on_device=True))
     # A method may return its pairs sorted, so those kept are chosen at random.
     chosen = torch.rand(batches, pairs.batch, generator=rng).argsort(1)[:, :kept].to(device)
     x0, x1 = (take(x.to(device), chosen) for x in coupled)

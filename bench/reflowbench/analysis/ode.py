@@ -37,7 +37,9 @@ def uniform_times(solver: str, nfe: int) -> list[float]:
         raise unknown("solver", solver, SCHEMES)
     calls = len(SCHEMES[solver].nodes)
     if nfe < 1 or nfe % calls:
-        raise InputError(f"{solver} needs an NFE that is a positive multiple of {calls}, not {nfe}.")
+        raise InputError(
+            f"{solver} needs an NFE that is a positive multiple of {calls}, not {nfe}."
+        )
     steps = nfe // calls
     return [i / steps for i in range(steps + 1)]
 

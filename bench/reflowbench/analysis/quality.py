@@ -15,11 +15,13 @@ from reflowbench.transport.assignment import assign
 FOLDS = 8
 NEIGHBOURS = 5
 DIRECTIONS = 64
+# W2 takes every point; the other statistics, this many at most.
+PAIRWISE_POINTS = 2048
 
 
 @dataclass(frozen=True)
 class Judge:
-    """Scores samples against `real`, (n, d). Each statistic takes stacks (k, n, d) and gives (k,)."""
+    """Scores samples against `real`, (n, d). Each statistic maps stacks (k, n, d) to (k,)."""
 
     real: Tensor
 
@@ -29,8 +31,11 @@ class Judge:
         measurements = []
         for metric in metrics:
             statistic: Callable[[Tensor, _Real], Tensor] = getattr(self, f"_{metric}")
-            value = float(statistic(samples, self._whole))
-            stderr = average(statistic(_folds(samples), self._folded))[1]
+            x, (real, folded) = samples[:, :PAIRWISE_POINTS], self._capped
+            if metric == "w2":
+                x, real, folded = samples, *_with_folds(self.real - self._centre)
+            value = float(statistic(x, real))
+            stderr = average(statistic(_folds(x), folded))[1]
             if metric in ("w2", "sliced_w2"):
                 value, stderr = root(value, stderr)
             measurements.append(Measurement(metric, value, stderr))
@@ -79,7 +84,7 @@ class Judge:
         """The same for the covariances, in the Frobenius norm."""
         (xa, ya), (xb, yb) = _halves(x, real.points)
         gap = _inner(xa, xb) - _inner(xa, yb) - _inner(ya, xb) + _inner(ya, yb)
-        return gap / _inner(*self._whole.points.chunk(2, 1)).clamp_min(1e-30)
+        return gap / _inner(*self._capped[0].points.chunk(2, 1)).clamp_min(1e-30)
 
     def _kernel(self, squares: Tensor) -> Tensor:
         """The mean of Gaussian kernels at `_scales`."""
@@ -95,7 +100,7 @@ class Judge:
     def _scales(self) -> tuple[float, int]:
         """Squared bandwidths: the total variance, quartered down to the spacing of near points."""
         widest = self.spread**2
-        finest = float(self._whole.reach.median()) / 4
+        finest = float(self._capped[0].reach.median()) / 4
         return widest, 1 + sum(widest / 4**i >= finest for i in range(1, 6))
 
     @cached_property
@@ -103,12 +108,8 @@ class Judge:
         return self.real.mean(0)
 
     @cached_property
-    def _whole(self) -> "_Real":
-        return _Real((self.real - self._centre)[None])
-
-    @cached_property
-    def _folded(self) -> "_Real":
-        return _Real(_folds(self._whole.points))
+    def _capped(self) -> tuple["_Real", "_Real"]:
+        return _with_folds(self.real[:PAIRWISE_POINTS] - self._centre)
 
 
 class _Real:
@@ -157,6 +158,10 @@ def _mean_kernel(x: Tensor, y: Tensor, kernel: Callable[[Tensor], Tensor]) -> Te
             values.diagonal(index * rows, 1, 2).zero_()
         total += values.sum((1, 2))
     return total / (x.shape[1] * (y.shape[1] - (x is y)))
+
+
+def _with_folds(points: Tensor) -> tuple[_Real, _Real]:
+    return _Real(points[None]), _Real(_folds(points[None]))
 
 
 def _folds(x: Tensor) -> Tensor:

@@ -46,7 +46,7 @@ def make_reference(
     rng = stream(seed, "evaluation")
     sources, judge = source(n, rng).to(device), Judge(target(n, rng).to(device))
 
-    count = min(2 * budget, max(budget, 4096))
+    count = 2 * min(budget, max(budget // 2, 2048))
     spread_sources = stratified_draw(source, count, dataset.dimension, rng)
     if (known := dataset.w2_squared()) is not None:
         w2_squared = Measurement("w2_squared", known)

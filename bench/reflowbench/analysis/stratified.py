@@ -14,21 +14,22 @@ THINNING = 32
 
 
 def stratified_draw(draw: Sampler, n: int, dim: int, rng: torch.Generator) -> Tensor:
-    """n points, one at random from each leaf of a k-d tree over a larger draw, in leaf order."""
+    """An even n points: two at random from each leaf of a k-d tree over a larger draw, in order."""
     if dim > MAX_DIM:
         return draw(n, rng)
-    points = draw(n * THINNING, rng)
-    order = torch.from_numpy(KDTree(points.numpy(), THINNING, compact_nodes=False).indices)
-    return points[order[torch.arange(n) * THINNING + torch.randint(THINNING, (n,), generator=rng)]]
+    points, leaf = draw(n * THINNING, rng), 2 * THINNING
+    leaves = torch.from_numpy(KDTree(points.numpy(), leaf, compact_nodes=False).indices)
+    chosen = torch.rand(n // 2, leaf, generator=rng).topk(2).indices
+    return points[leaves.view(-1, leaf).gather(1, chosen).flatten()]
 
 
 def stratified_average(values: Tensor) -> tuple[float, float]:
     """The mean of values at such points, and its standard error.
 
-    Neighbouring leaves give the variance within a leaf; the larger draw adds its own. For points
+    The two points of a leaf give the variance within it; the larger draw adds its own. For points
     that were not stratified the two parts sum to the plain variance.
     """
     values = values.double()
-    within = values.diff().square().mean() / 2
+    within = values.view(-1, 2).var(1).mean()
     variance = within * (1 - 1 / THINNING) + values.var() / THINNING
     return float(values.mean()), math.sqrt(variance / len(values))

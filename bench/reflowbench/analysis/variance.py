@@ -26,12 +26,12 @@ def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[M
     nodes, weights = np.polynomial.legendre.leggauss(NODES)
     velocity = x1 - x0
     loss = variance = torch.zeros(len(x0), device=x0.device)
-    curve = []
+    curve, usable = [], _unshared(x0) * _unshared(x1)
     for t, weight in zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True):
         xt = torch.add(x0, velocity, alpha=t)
         residual = velocity - field(xt.flatten(0, 1), t).view_as(xt)
         loss_now = squared_norm(residual).mean(1)
-        variance_now = loss_now if exact else loss_now - _explained(xt, residual)
+        variance_now = loss_now if exact else loss_now - _explained(xt, residual * usable)
         loss, variance = loss + weight * loss_now, variance + weight * variance_now
         curve.append(Measurement("target_variance_at", *_nonnegative(variance_now), t=round(t, 4)))
     is_bound = not exact and x0.shape[2] > MAX_RESOLVED_DIM
@@ -47,6 +47,17 @@ def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[M
 def _nonnegative(values: Tensor) -> tuple[float, float]:
     value, stderr = average(values)
     return max(value, 0), stderr
+
+
+def _unshared(x: Tensor) -> Tensor:
+    """Weights of mean 1 that keep each repeated point of real data to one half of the batches.
+
+    A point in both halves would explain its own residual.
+    """
+    probe = torch.linspace(1, 2, x.shape[2], device=x.device).double().sqrt()
+    _, point, repeats = (x * probe).sum(2).unique(return_inverse=True, return_counts=True)
+    half = torch.arange(len(x), device=x.device)[:, None] // (len(x) // 2)
+    return torch.where(repeats[point] > 1, 2.0 * (point % 2 == half), 1.0)[..., None]
 
 
 def _explained(xt: Tensor, residual: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The built-in datasets, one a file. A wheel holds them here; a checkout, in datasets/ at its root."""
+"""The built-in datasets, one a file. A wheel holds them here; a checkout, in datasets/."""
 
 from pathlib import Path
 

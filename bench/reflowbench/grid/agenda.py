@@ -68,9 +68,8 @@ class Agenda:
             self._settle_sweep(job, outcome)
         elif isinstance(outcome, Failure) and isinstance(job, TrainJob) and len(job.seeds) > 1:
             labels = job.node.labels
-            self.warnings.append(
-                f"{labels['method']} on {labels['dataset']}: {outcome.error} Trying each seed alone."
-            )
+            where = f"{labels['method']} on {labels['dataset']}"
+            self.warnings.append(f"{where}: {outcome.error} Trying each seed alone.")
             for seed in job.seeds:
                 self._push_training(job.node, [seed], job.step)
         elif isinstance(outcome, Failure):

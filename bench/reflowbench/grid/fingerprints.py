@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import MISSING
 from functools import cache
 from importlib.util import decode_source
@@ -45,13 +45,14 @@ class Fingerprints:
     """Remembers what it has read, so make a new one for each run."""
 
     def __init__(self) -> None:
-        self.of_class = cache(self._of_class)
+        self.of_class: Callable[[type], str] = cache(self._of_class)
         self._source = cache(lambda path: decode_source(path.read_bytes()))
         self._file = cache(_file_digest)
 
     def of_module(self, name: str) -> str:
         """One of the package's modules, with all of the package that it imports."""
-        return self._of_source(f"import {name}", PACKAGE)
+        path = _locate(name, PACKAGE)
+        return self._of_source(self._source(path), PACKAGE) if path else name
 
     def of_value(self, value: Any) -> Any:
         if isinstance(value, Plugin):

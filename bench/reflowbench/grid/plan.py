@@ -1,6 +1,6 @@
 """A study resolved to plugins, and expanded to the stages that train them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +9,9 @@ from typing import Any
 from reflowbench.errors import InputError
 from reflowbench.grid.fingerprints import Fingerprints, data_digest, digest
 from reflowbench.grid.study import Block, Study
-from reflowbench.plugins.base import Plugin
-from reflowbench.plugins.dataset import Dataset, FiniteDataset
+from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.method import Method, coupling_batch, lineage
-from reflowbench.plugins.registry import Registry, kind_of
+from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import MAX_CELLS, parse, resolve, spec_of
 from reflowbench.training.loop import Stage
 from reflowbench.training.protocol import BUILTIN_NETWORKS, Training
@@ -172,7 +171,7 @@ class Plan:
 
     def _node(self, stage: Stage, dataset_key: str) -> Node:
         taught_by = stage.teacher()
-        teacher = taught_by and self._node(taught_by, dataset_key)
+        teacher = self._node(taught_by, dataset_key) if taught_by else None
         method_key = self._prints.of_value(stage.method)
         inputs = (dataset_key, method_key, stage.steps, teacher and teacher.training_key)
         key = digest(self._training_key, *inputs)

@@ -33,10 +33,11 @@ class Store:
                 lock.acquire()
             except Timeout:
                 raise StoreError(
-                    f"Another run is writing to {self.folder}. Wait for it, or choose another --out."
+                    f"Another run is writing to {self.folder}. Wait for it, or change --out."
                 ) from None
         try:
-            require_format(self.manifest().get("format", 0), self.folder)
+            if isinstance(version := self.manifest().get("format"), int):
+                require_format(version, self.folder)
             for leftover in (*self.folder.glob(".*.partial"), *self.root.glob("*/.*.partial")):
                 leftover.unlink()
             yield
@@ -102,7 +103,7 @@ def _explained(path: Path) -> Iterator[None]:
     except OSError as error:
         remedy = "Free some space" if error.errno == errno.ENOSPC else "Mend that or change --out"
         raise StoreError(
-            f"Cannot use {path}: {error.strerror}. {remedy}, and run again: finished cells are kept."
+            f"Cannot use {path}: {error.strerror}. {remedy} and run again: finished cells are kept."
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""The built-in methods, one a file. A wheel holds them here; a checkout, in methods/ at its root."""
+"""The built-in methods, one a file. A wheel holds them here; a checkout, in methods/."""
 
 from pathlib import Path
 

@@ -1,8 +1,9 @@
 """The contract of a method plugin."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -33,7 +34,9 @@ class Context:
         if self.teacher is None:
             raise TypeError("ctx.flow needs a teacher: return a method from teacher().")
         self.teacher_calls += nfe * len(x0)
-        return solve(self.teacher, x0, solver, nfe)
+        # On a CPU, a few points at a time stay in the cache.
+        parts = x0.split(1024 if x0.is_cpu else len(x0))
+        return torch.cat([solve(self.teacher, part, solver, nfe) for part in parts])
 
     def record(self, name: str, value: float | Tensor) -> None:
         """Keep a diagnostic, one number or several. Its mean over training becomes a metric."""
@@ -63,15 +66,21 @@ class Method(Plugin):
     on_host: ClassVar[bool] = False
     """Take batches on the CPU even when training on a GPU, and run ahead of it on threads."""
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Each form follows from the other, so a parent's fast path never hides a child's `pair`.
+        own = vars(cls)
+        if "pair" in own and "pair_many" not in own:
+            cls.pair_many = Method.pair_many  # type: ignore[method-assign]
+        elif "pair_many" in own and "pair" not in own:
+            cls.pair = _single(cls.pair_many)  # type: ignore[method-assign]
+
     def pair(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
         """Couple one batch of one seed: two (batch, d) tensors in, two out, row i with row i.
 
         Leave the inputs unchanged, keep their dtype and device, and keep both marginals.
         """
-        if type(self).pair_many is Method.pair_many:
-            raise NotImplementedError(f"{self.name} must define pair(self, x0, x1, ctx).")
-        sources, targets = self.pair_many(x0[None], x1[None], ctx)
-        return sources[0], targets[0]
+        raise NotImplementedError(f"{self.name} must define pair(self, x0, x1, ctx).")
 
     def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
         """`pair` for a stack of batches, (k, batch, d). Define it instead of `pair` for speed."""
@@ -95,6 +104,14 @@ class Method(Plugin):
     def exact_field(self, dataset: Dataset) -> Field | None:
         """The coupling's ideal velocity, to be measured in place of a trained network."""
         return None
+
+
+def _single(pair_many: Callable[..., tuple[Tensor, Tensor]]) -> Any:
+    def pair(method: Method, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+        sources, targets = pair_many(method, x0[None], x1[None], ctx)
+        return sources[0], targets[0]
+
+    return pair
 
 
 def lineage(method: Method) -> list[Method]:

@@ -170,10 +170,9 @@ def _hint(cls: type, field: str) -> Any:
 @cache
 def _adapter(cls: type, field: str) -> TypeAdapter[Any]:
     hint = _hint(cls, field)
-    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    # pydantic refuses a config for a bare dataclass, which a plugin type is.
-    is_plugin = isinstance(hint, type) and issubclass(hint, Plugin)
-    return TypeAdapter(InstanceOf[hint] if is_plugin else hint, config=config)  # type: ignore[misc]
+    if isinstance(hint, type) and issubclass(hint, Plugin):
+        return TypeAdapter(InstanceOf[hint])  # type: ignore[misc, valid-type]
+    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
 
 
 def _text(value: Any, complete: bool = False) -> str:

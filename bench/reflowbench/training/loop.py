@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -42,7 +42,7 @@ class Stage:
 
     def teacher(self) -> "Stage | None":
         method = self.method.teacher()
-        return method and Stage(method, self.dataset, self.training, self.study_steps)
+        return replace(self, method=method) if method else None
 
     def network(self) -> Network:
         return make_network(self.dataset.dimension, self.training)
@@ -76,7 +76,7 @@ def train(
     if stage.method.exact_field(stage.dataset):
         return [Snapshot() for _ in seeds]
     start = perf_counter()
-    taught = list(teachers) or [None] * len(seeds)
+    taught: Sequence[Snapshot | None] = teachers or [None] * len(seeds)
     snapshots = list(resume) or [
         Snapshot(ledger=teacher.ledger.inherited()) if teacher else Snapshot() for teacher in taught
     ]

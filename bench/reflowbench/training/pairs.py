@@ -15,6 +15,8 @@ from reflowbench.training.snapshot import Snapshot
 
 # What `prepare` is given where a data set has no finite training set.
 PREPARED_POINTS = 4096
+# The harness's own entry among a method's records.
+COST_RECORD = "<cost>"
 
 
 class PairStream:
@@ -102,7 +104,7 @@ class PairStream:
             x1 = self._points(self.target, "target", index * self._block, count)
         with ledger.charge("seconds_pair"):
             x0, x1 = self.couple(x0, x1, self.rng("pair", index, on_device=True))
-        self.ctx.record("coupling_cost", (x1 - x0).square_().sum((1, 2)) / self.batch)
+        self.ctx.record(COST_RECORD, (x1 - x0).square_().sum((1, 2)) / self.batch)
         ledger.solves += len(x0) if coupling_batch(self.method) else 0
         ledger.teacher_calls += self.ctx.teacher_calls
         self.ctx.teacher_calls = 0

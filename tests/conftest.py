@@ -1,0 +1,141 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from reflowbench.grid.plan import Plan
+from reflowbench.grid.runner import run_on
+from reflowbench.grid.study import read_study
+from reflowbench.grid.tasks import execute
+from reflowbench.plugins.registry import Registry
+from reflowbench.plugins.specs import resolve
+from reflowbench.results import read_results
+
+torch.set_num_threads(1)
+
+TINY = {"points": 32, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
+TINY_TOML = """
+seeds = 1
+steps = 20
+datasets = ["eight_gaussians"]
+methods = ["independent"]
+[evaluation]
+points = 32
+solvers = ["euler"]
+nfe = [1, 4]
+sweep_batch = 0
+"""
+
+
+class InProcess:
+    """Workers that run each task here and now, and keep a list of the jobs."""
+
+    def __init__(self):
+        self.jobs, self.ended = [], []
+
+    def free(self):
+        return [] if self.ended else ["cpu"]
+
+    def submit(self, ticket, payload):
+        self.jobs.append(ticket)
+        self.ended.append((ticket, execute(payload, "cpu", 1)))
+
+    def collect(self):
+        ended, self.ended = self.ended, []
+        return ended
+
+
+@pytest.fixture(scope="session")
+def make():
+    """A built-in plugin from its spec."""
+    registry = Registry()
+
+    def plugin(spec):
+        is_method = spec.partition("(")[0] in registry.names("method")
+        (built,) = resolve(spec, "method" if is_method else "data set", registry)
+        return built
+
+    return plugin
+
+
+@pytest.fixture
+def run_here(tmp_path):
+    """Run a tiny study without worker processes; the results, and what was computed."""
+
+    def run(out=tmp_path / "out", study=None, **overrides):
+        defaults = {
+            "datasets": "eight_gaussians",
+            "methods": "independent",
+            "seeds": 1,
+            "steps": 20,
+        }
+        settings = overrides if study else defaults | {"evaluation": TINY} | overrides
+        workers = InProcess()
+        run_on(workers, Plan(*read_study(study, settings)), out)
+
+        def cells(kind):
+            jobs = [job for job in workers.jobs if type(job).__name__ == kind]
+            return sorted((job.node.labels["method"], seed) for job in jobs for seed in job.seeds)
+
+        results = read_results(out)
+        return SimpleNamespace(
+            **vars(results), out=out, trained=cells("TrainJob"), evaluated=cells("EvaluateJob")
+        )
+
+    return run
+
+
+@pytest.fixture
+def tiny_study(tmp_path):
+    path = tmp_path / "tiny.toml"
+    path.write_text(TINY_TOML)
+    return path
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the command in a process of its own, in the test's folder."""
+
+    def command(*arguments, wait=True, **options):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "reflowbench", *map(str, arguments)],
+            cwd=tmp_path,
+            env=os.environ | {"COLUMNS": "200"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            **options,
+        )
+        if not wait:
+            return process
+        output = process.communicate(timeout=280)[0]
+        return SimpleNamespace(status=process.returncode, output=output)
+
+    return command
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a plugin file, with the usual imports on top."""
+
+    def plugin_file(name, body):
+        path = Path(tmp_path, name)
+        path.write_text("import os\nimport torch\nimport reflowbench as rb\n\n" + body)
+        return path
+
+    return plugin_file
+
+
+@pytest.fixture(scope="session")
+def numbers():
+    """A table's measured values in a fixed order, without its timings."""
+
+    def values(metrics):
+        keys = ["dataset", "dim", "method", "steps", "seed", "metric", "solver", "nfe", "t"]
+        return metrics.sort_values(keys)[[*keys, "value"]].reset_index(drop=True)
+
+    return values

@@ -1,0 +1,126 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reflowbench as rb
+from reflowbench.errors import InputError
+from reflowbench.grid import hardware
+from reflowbench.grid.agenda import Agenda
+from reflowbench.grid.hardware import Slot, choose_slots
+from reflowbench.grid.plan import Plan
+from reflowbench.grid.store import Store
+from reflowbench.grid.study import read_study
+from reflowbench.grid.workers import LocalWorkers
+from reflowbench.plugins.loading import pack
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setattr(hardware.torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(hardware.joblib, "cpu_count", lambda: 20)
+
+
+def test_by_default_every_gpu_and_core_is_used_once(two_gpus):
+    assert choose_slots(None, None) == [Slot("3", 8), Slot("5", 8)] + [Slot()] * 4
+    assert choose_slots(18, [1]) == [Slot("5", 2)] + [Slot()] * 18
+    assert choose_slots(None, []) == [Slot()] * 20
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "message"), [(1, [2], "GPU 2 .* 0 to 1"), (0, [], "at least")]
+)
+def test_workers_that_are_not_there_are_refused(cpus, gpus, message, two_gpus):
+    with pytest.raises(InputError, match=message):
+        choose_slots(cpus, gpus)
+
+
+def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
+    def describe(seat):
+        import os
+
+        import threadpoolctl
+        import torch
+
+        threads = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+        return (
+            seat.device.type,
+            os.environ["CUDA_VISIBLE_DEVICES"],
+            {torch.get_num_threads(), *threads},
+        )
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    seen = {}
+    with closing(LocalWorkers([Slot("5"), Slot()])) as workers:
+        for ticket in range(2):
+            workers.submit(ticket, pack(describe))
+        assert workers.free() == []
+        while len(seen) < 2:
+            seen.update(workers.collect())
+    assert seen == {0: ("cuda", "5", {1}), 1: ("cpu", "", {1})}
+
+
+def test_the_longest_chain_starts_first_and_no_student_before_its_teacher(tmp_path):
+    methods = ["exact_ot(batch=[4,4096])", "reflow(rounds=20)"]
+    flags = {"datasets": "moons", "methods": methods, "seeds": 20, "evaluation": {"sweep_batch": 0}}
+    agenda, order = Agenda(Plan(*read_study(None, flags)), Store(tmp_path)), []
+    while agenda:
+        job = agenda.take("cuda")
+        order.append((job.node.labels["method"], len(job.seeds)))
+    assert order == [("independent", 20), ("exact_ot(batch=4096)", 20), ("exact_ot(batch=4)", 20)]
+
+
+SLOW = """
+import time
+class Slow(rb.Method):
+    def pair(self, x0, x1, ctx):
+        time.sleep(0.03)
+        return x0, x1.flip(0)
+"""
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
+    tiny_study, write, run_here, numbers, tmp_path
+):
+    distributed = pytest.importorskip("distributed")
+    plugin, data = write("slow.py", SLOW), tmp_path / "points.npy"
+    np.save(data, np.random.default_rng(0).normal(size=(200, 2)))
+    grid = {"datasets": f'file(target="{data}")', "plugins": plugin, "seeds": 2}
+    grid["methods"] = ["slow", "reflow(base=slow, pairs=256)", "exact_ot(batch=8)"]
+    local = run_here(**grid).metrics
+
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    with distributed.LocalCluster(dashboard_address=None, **options) as cluster:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
+        workers = [subprocess.Popen([*command, "--name", f"w{i}"], cwd=os.sep) for i in range(2)]
+
+        def sabotage():
+            """Once both are busy, take the files away and kill one."""
+            states = cluster.scheduler.workers
+            while sum(bool(state.processing) for state in list(states.values())) < 2:
+                time.sleep(0.02)
+            plugin.unlink()
+            data.unlink()
+            workers[0].kill()
+
+        try:
+            with distributed.Client(cluster) as client:
+                client.wait_for_workers(2, timeout=60)
+            threading.Thread(target=sabotage, daemon=True).start()
+            remote = rb.run(
+                tiny_study, scheduler=cluster.scheduler_address, out=tmp_path / "r", **grid
+            )
+            assert workers[0].poll() == -9
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    pd.testing.assert_frame_equal(numbers(remote), numbers(local), rtol=1e-3, atol=1e-4)
