@@ -112,6 +112,17 @@ def test_failed_and_flagged_seeds_qualify_a_win(study):
     ]
 
 
+def test_a_rival_that_only_failed_is_not_forgotten(study):
+    verdict = first_verdict(study.scores("a", SEEDS).scores("b", SEEDS + 1).fail("c", 0))
+    assert answer.standing(verdict) == "a wins (provisional)"
+    assert verdict.caveats == ["c at 100 steps has only failed seeds and is not compared"]
+
+
+def test_a_plugin_cannot_record_its_own_compute(study):
+    (case,) = gather(study.cell("a", 0, {"seconds": 0.001}, seconds=9).results())
+    assert case.cost(case.runs[0]) == 9
+
+
 @pytest.mark.parametrize(
     ("reflow", "expected"),
     [(20, (1, 1, 1)), (3, (64, 64, 64)), (2.001, (64, 64, 256)), (0.5, (None, None, None))],

@@ -18,7 +18,7 @@ RULE = (
     "Each method enters with its longest run within the budget, charged for its teachers and "
     "solves. A family wins if its best method beats every method of every other family, by a "
     f"{1 - ALPHA:.0%} t interval that is paired over seeds and widened for the number of methods. "
-    f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, or if a compared seed failed."
+    f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, or if a contender failed."
 )
 
 

@@ -37,7 +37,9 @@ def estimate(values: Collection[float], tail: float = ALPHA / 2) -> Estimate:
     n = len(values)
     if not all(map(math.isfinite, values)):
         return Estimate(math.nan, seeds=n)
-    mean = math.fsum(values) / n
+    # Measured from one of the values, so that equal values have a spread of exactly 0.
+    first = next(iter(values))
+    mean = first + math.fsum((value - first) / n for value in values)
     if n == 1:
         return Estimate(mean)
     sd = math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1)

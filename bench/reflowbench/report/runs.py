@@ -87,6 +87,8 @@ class Case:
     dataset: str
     dim: int
     runs: list[Run]
+    # (method, steps) that have only failures, and so no run.
+    lost: list[tuple[str, int]]
 
     @property
     def title(self) -> str:
@@ -155,6 +157,8 @@ def gather(results: Results) -> list[Case]:
         *columns, strict=True
     ):
         values = runs[dataset, dim, method, steps].values
+        if metric in CHARGES:
+            metric += " (recorded)"
         if solver not in (*SCHEMES, CONVERGED, ""):
             # An adaptive solver's NFE is a measurement, which differs by seed.
             values[Key("nfe", solver)][seed], nfe = nfe, math.nan
@@ -163,11 +167,18 @@ def gather(results: Results) -> list[Case]:
         )
         values[key][seed] = value
 
+    lost: dict[tuple[str, int], set[tuple[str, int]]] = defaultdict(set)
     for failure in results.manifest.get("failures", []):
-        if survivors := runs.get(tuple(failure[name] for name in CELL[:4])):
-            survivors.failed.add(failure["seed"])
+        dataset, dim, method, steps, seed = (failure[name] for name in CELL)
+        if survivors := runs.get((dataset, dim, method, steps)):
+            survivors.failed.add(seed)
+        else:
+            lost[dataset, dim].add((method, steps))
 
     cases = defaultdict(list)
     for where, run in sorted(runs.items(), key=lambda item: item[1].order):
         cases[where[:2]].append(run)
-    return [Case(*where, cases[where]) for where in sorted(cases)]
+    planned = (data["dataset"] for data in results.manifest.get("datasets", []))
+    names = list(dict.fromkeys([*planned, *table["dataset"].unique()]))
+    ordered = sorted(cases, key=lambda where: (names.index(where[0]), where[1]))
+    return [Case(*where, cases[where], sorted(lost[where])) for where in ordered]

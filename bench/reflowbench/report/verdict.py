@@ -87,7 +87,8 @@ class Verdict:
 
     @property
     def provisional(self) -> bool:
-        return self.seeds < ENOUGH_SEEDS or any(map(self._lost, self.ranking))
+        failures = bool(self.case.lost) or any(map(self._lost, self.budget.within))
+        return failures or self.seeds < ENOUGH_SEEDS
 
     @property
     def outcome(self) -> str:
@@ -122,6 +123,8 @@ class Verdict:
             if (score := run.get(REGIMES[self.regime])) and score.mean < best:
                 cost = self.case.amount(self.case.cost(run))
                 yield f"{run.method} has a lower mean but is over the budget ({cost})"
+        for method, steps in self.case.lost:
+            yield f"{method} at {steps} steps has only failed seeds and is not compared"
         for run in self.budget.within:
             if run not in self.scores:
                 yield f"{run.method} has no finite score and is not compared"
@@ -134,7 +137,7 @@ class Verdict:
                 yield f"{run.method} is flagged: {', '.join(sorted(run.flags))}"
 
     def _lost(self, run: Run) -> int:
-        return len(run.failed) + len(run.devices) - len(self.scores[run])
+        return len(run.failed) + len(run.devices) - len(self.scores.get(run, run.devices))
 
 
 def judge(case: Case) -> list[Verdict]:

@@ -53,8 +53,8 @@ def table(block: Table) -> str:
     for start in range(0, len(rows), most):
         lines += [
             r"\begin{table}\centering\footnotesize\providecommand{\resizebox}[3]{#3}",
-            rf"{escape(block.title)}, continued.\par\smallskip" if start else caption,
-            FIT,
+            rf"{escape(block.title)}, continued." if start else caption,
+            r"\par\smallskip" + FIT,
             rf"\begin{{tabular}}{{{layout}}}\toprule",
             header + r" \midrule",
             *rows[start : start + most],

@@ -17,7 +17,7 @@ def geometry_table(cases: Sequence[Case]) -> Table | None:
     def measure(case: Case, run: Run) -> Row:
         row = metrics(run, COLUMNS)
         for optimum in OPTIMA:
-            row[name(optimum)] = known.mean if (known := run.get(optimum)) else None
+            row[name(optimum)] = run.get(optimum)
             row[f"C / {name(optimum)}"] = ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
         return row | {"V is only a bound": "yes" if run.variance_is_bound else None}
 

@@ -42,7 +42,7 @@ def solver_table(cases: Sequence[Case]) -> Table | None:
             f"{solver} NFE": nfe_needed(run, solver, TOLERANCE * spread.mean) if spread else None
             for solver in SCHEMES
         }
-        for key in (key for key in run.values if key.metric == "nfe"):
+        for key in (key for key in run.values if key.metric == "nfe" and key.solver):
             row[f"{key.solver} NFE"] = run.get(key)
             row[f"{key.solver} error"] = run.get(Key("solver_error", key.solver))
         return row | {f"{solver} order": run.get(Key("solver_order", solver)) for solver in SCHEMES}
