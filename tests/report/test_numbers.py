@@ -18,6 +18,7 @@ def records(table):
 def test_an_interval_is_students_and_a_diverged_seed_voids_it():
     assert estimate([1, 2, 3]).margin == pytest.approx(4.30265 / 3**0.5)
     assert str(estimate([1, 2, 3])) == "2 ± 2.5"
+    assert str(Estimate(14.9612, 0.032)) == "14.96 ± 0.032"
     assert str(estimate([1.5])) == "1.5"
     assert str(estimate([1, 2, math.inf])) == "not finite"
 

@@ -105,7 +105,7 @@ def test_seconds_from_different_devices_are_not_compared(study):
 def test_failed_and_flagged_seeds_qualify_a_win(study):
     study.scores("lucky", [*(SEEDS - 1), np.nan], flags="moments").fail("lucky", 6)
     verdict = first_verdict(study.scores("steady", [*SEEDS, 3, 3]))
-    assert answer.standing(verdict) == "lucky wins (provisional)"
+    assert answer.standing(verdict) == "lucky wins (provisional, flagged)"
     assert verdict.caveats == [
         "lucky failed on 2 seeds, which its score leaves out",
         "lucky is flagged: moments",
@@ -116,6 +116,11 @@ def test_a_rival_that_only_failed_is_not_forgotten(study):
     verdict = first_verdict(study.scores("a", SEEDS).scores("b", SEEDS + 1).fail("c", 0))
     assert answer.standing(verdict) == "a wins (provisional)"
     assert verdict.caveats == ["c at 100 steps has only failed seeds and is not compared"]
+
+
+def test_a_win_in_an_unfinished_study_is_provisional(study):
+    study.scores("a", SEEDS).scores("b", SEEDS + 1).manifest["cells"] = 15
+    assert answer.standing(first_verdict(study)) == "a wins (provisional)"
 
 
 def test_a_plugin_cannot_record_its_own_compute(study):

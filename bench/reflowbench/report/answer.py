@@ -18,7 +18,8 @@ RULE = (
     "Each method enters with its longest run within the budget, charged for its teachers and "
     "solves. A family wins if its best method beats every method of every other family, by a "
     f"{1 - ALPHA:.0%} t interval that is paired over seeds and widened for the number of methods. "
-    f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, or if a contender failed."
+    f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, in an unfinished study, "
+    "or if a contender failed."
 )
 
 
@@ -48,8 +49,13 @@ def standing(verdict: Verdict) -> str:
     if verdict.worse and not verdict.winner:
         text += f"; clearly worse: {', '.join(verdict.worse)}"
     unequal = verdict.rival and verdict.side[verdict.rival] in verdict.outspent
-    doubts = ["provisional"] * verdict.provisional + ["unequal compute"] * bool(unequal)
-    return f"{text} ({', '.join(doubts)})" if doubts else text
+    doubts = {
+        "provisional": verdict.provisional,
+        "unequal compute": unequal,
+        "flagged": verdict.winner and verdict.leader.flags,
+    }
+    raised = ", ".join(doubt for doubt, present in doubts.items() if present)
+    return f"{text} ({raised})" if raised else text
 
 
 def duel(verdict: Verdict) -> str:

@@ -1,7 +1,6 @@
 """The report's table of contents: what is shown, in which order."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from reflowbench.report import answer
 from reflowbench.report.document import Block, Bullets, Document, Figure, Section, Text
@@ -42,7 +41,7 @@ def compose(results: Results) -> Document:
         return chart.draw(plan, looks)
 
     sections: dict[str, list[Block | None]] = {
-        "Verdict": _verdict(manifest, cases),
+        "Verdict": _verdict(results, cases),
         "Headline": [headline(matches) or Text(NO_HEADLINE), match_table(matches)],
         "Published": [flows.published_table(manifest["study"], cases)],
         "Geometry": [
@@ -83,7 +82,7 @@ def compose(results: Results) -> Document:
     return Document(title, [section for section in present if section.blocks])
 
 
-def _verdict(manifest: dict[str, Any], cases: Sequence[Case]) -> list[Block | None]:
+def _verdict(results: Results, cases: Sequence[Case]) -> list[Block | None]:
     by_case = [verdicts for case in cases if (verdicts := judge(case))]
     verdicts = [verdict for of_case in by_case for verdict in of_case]
     notes = [
@@ -91,12 +90,12 @@ def _verdict(manifest: dict[str, Any], cases: Sequence[Case]) -> list[Block | No
         for of_case in by_case
         if (caveats := answer.caveats(of_case))
     ]
-    problems = find_problems(manifest, cases)
+    problems = find_problems(results.manifest, cases)
     tally, meanings = answer.tally(verdicts), flag_meanings(problems)
     return [
         Bullets(tally) if tally else None,
         verdict_table(by_case) or Text(answer.NO_VERDICT),
-        Text(progress(manifest, cases)),
+        Text(progress(results, cases)),
         Bullets(notes) if notes else None,
         evidence_table(verdicts),
         accounts.problem_table(problems),

@@ -28,8 +28,11 @@ class Estimate:
         return self.mean + self.margin
 
     def __str__(self) -> str:
-        margin = "" if math.isnan(self.margin) else f" ± {number(self.margin, 2)}"
-        return number(self.mean) + margin
+        if math.isnan(self.margin):
+            return number(self.mean)
+        # The mean is not rounded more coarsely than its margin, up to five digits.
+        digits = 3 + sum(0 < self.margin < abs(self.mean) / finer for finer in (100, 1000))
+        return f"{number(self.mean, digits)} ± {number(self.margin, 2)}"
 
 
 def estimate(values: Collection[float], tail: float = ALPHA / 2) -> Estimate:
@@ -63,9 +66,10 @@ def number(value: float, digits: int = 3) -> str:
     """`digits` significant digits, with an exponent only for very small or large values."""
     if not math.isfinite(value):
         return "not finite"
-    if 10**digits - 1 <= abs(value) < 1e7:
-        return f"{value:.0f}"
-    return f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    if value and not 0.001 <= abs(value) < 1e7:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{float(mantissa):g}e{int(exponent)}"
+    return f"{value + 0.0:.{digits}g}" if abs(value) < 10**digits - 1 else f"{value:.0f}"
 
 
 def count(n: int, noun: str) -> str:

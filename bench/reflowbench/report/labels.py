@@ -44,7 +44,7 @@ NAMES = {
     "seconds_sample": "drawing data",
     "seconds_pair": "pairing",
     "seconds_train": "gradient steps",
-    "seconds_teacher": "teacher's solves",
+    "seconds_teacher": "earlier rounds",
     "seconds_evaluate": "evaluation (not charged)",
 }
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from reflowbench.report.estimates import count
 from reflowbench.report.labels import REGIMES, name
-from reflowbench.report.runs import Case
-from reflowbench.results import FLAGS, SCORE
+from reflowbench.report.runs import Case, cells_pending
+from reflowbench.results import FLAGS, SCORE, Results
 
 KINDS = ("failed", "flagged", "skipped")
 
@@ -31,24 +31,20 @@ def find_problems(manifest: dict[str, Any], cases: Sequence[Case]) -> list[Probl
     return sorted(found, key=lambda problem: KINDS.index(problem.kind))
 
 
-def progress(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
+def progress(results: Results, cases: Sequence[Case]) -> str:
     """One sentence that counts the cells by their state."""
-    done = sum(len(run.devices) for case in cases for run in case.runs)
-    failed = len(manifest.get("failures", []))
-    planned = max(manifest.get("cells", 0), done + failed)
-    flagged = sum(bool(run.flags) for case in cases for run in case.runs)
+    runs = [run for case in cases for run in case.runs]
+    done, flagged = sum(len(run.devices) for run in runs), sum(bool(run.flags) for run in runs)
+    failed, skipped = (len(results.manifest.get(kind, [])) for kind in ("failures", "skipped"))
+    pending = cells_pending(results)
     states = {
+        f"{done} of {count(done + failed + pending, 'cell')} finished": True,
         f"{failed} failed": failed,
-        f"{planned - done - failed} not run yet, so this study is incomplete": (
-            planned - done - failed
-        ),
+        f"{pending} not run yet, so this study is incomplete": pending,
         f"{count(flagged, 'run')} flagged by a fit check": flagged,
-        f"{count(len(manifest.get('skipped', [])), 'combination')} skipped": manifest.get(
-            "skipped"
-        ),
+        f"{count(skipped, 'combination')} skipped": skipped,
     }
-    finished = f"{done} of {count(planned, 'cell')} finished"
-    return "; ".join([finished, *(text for text, present in states.items() if present)]) + "."
+    return "; ".join(text for text, present in states.items() if present) + "."
 
 
 def flag_meanings(problems: Sequence[Problem]) -> list[str]:

@@ -89,6 +89,7 @@ class Case:
     runs: list[Run]
     # (method, steps) that have only failures, and so no run.
     lost: list[tuple[str, int]]
+    study_unfinished: bool
 
     @property
     def title(self) -> str:
@@ -138,6 +139,12 @@ def title(dataset: str, dim: int) -> str:
     return f"{dataset}, d = {dim}"
 
 
+def cells_pending(results: Results) -> int:
+    tried = len(results.metrics.drop_duplicates(list(CELL)))
+    tried += len(results.manifest.get("failures", []))
+    return max(results.manifest.get("cells", 0) - tried, 0)
+
+
 def gather(results: Results) -> list[Case]:
     table = results.metrics
     runs: dict[tuple[str, int, str, int], Run] = {}
@@ -181,4 +188,5 @@ def gather(results: Results) -> list[Case]:
     planned = (data["dataset"] for data in results.manifest.get("datasets", []))
     names = list(dict.fromkeys([*planned, *table["dataset"].unique()]))
     ordered = sorted(cases, key=lambda where: (names.index(where[0]), where[1]))
-    return [Case(*where, cases[where], sorted(lost[where])) for where in ordered]
+    unfinished = cells_pending(results) > 0
+    return [Case(*where, cases[where], sorted(lost[where]), unfinished) for where in ordered]

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reflowbench.report import answer
-from reflowbench.report.estimates import count, number
+from reflowbench.report.estimates import Estimate, count, number
 from reflowbench.report.labels import REGIMES, Key, name
 from reflowbench.report.problems import Problem, find_problems, flag_meanings, progress
 from reflowbench.report.runs import Case, gather, title
@@ -35,7 +35,7 @@ def print_summary(results: Results, console: Console) -> None:
             style="dim",
         )
     _print_verdicts(console, [verdicts for case in cases if (verdicts := judge(case))])
-    _say(console, "\n" + progress(results.manifest, cases))
+    _say(console, "\n" + progress(results, cases))
     _print_problems(console, find_problems(results.manifest, cases))
 
 
@@ -55,11 +55,15 @@ def _table(case: Case) -> Table:
     for run in case.runs:
         longer = run.steps != usual[run.method]
         label = run.method + (f" ×{run.steps / usual[run.method]:.3g}" if longer else "")
-        means = (number(found.mean) if (found := run.get(key)) else "" for key in columns.values())
+        means = (_narrow(run.get(key)) for key in columns.values())
         table.add_row(
             Text(label + " !" * bool(run.warnings)), *means, style="dim" if run.is_reference else ""
         )
     return table
+
+
+def _narrow(value: Estimate | None) -> str:
+    return number(value.mean, 3 if abs(value.mean) >= 0.01 else 2) if value else ""
 
 
 def _print_verdicts(console: Console, by_case: Sequence[Sequence[Verdict]]) -> None:

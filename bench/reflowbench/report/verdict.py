@@ -88,7 +88,7 @@ class Verdict:
     @property
     def provisional(self) -> bool:
         failures = bool(self.case.lost) or any(map(self._lost, self.budget.within))
-        return failures or self.seeds < ENOUGH_SEEDS
+        return failures or self.case.study_unfinished or self.seeds < ENOUGH_SEEDS
 
     @property
     def outcome(self) -> str:
@@ -133,7 +133,7 @@ class Verdict:
         for run in self.ranking:
             if lost := self._lost(run):
                 yield f"{run.method} failed on {count(lost, 'seed')}, which its score leaves out"
-            if run.flags and run in (self.leader, self.rival):
+            if run.flags and self.worse and run in (self.leader, self.rival):
                 yield f"{run.method} is flagged: {', '.join(sorted(run.flags))}"
 
     def _lost(self, run: Run) -> int:

@@ -123,6 +123,8 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
         colors=[looks[point.label].colour for point in bars],
         linewidth=0.7,
     )
+    ax.xaxis.grid(False)
+    ax.tick_params(bottom=True, length=2.5, color="0.8")
     # Fixed places spare matplotlib from measuring every tick label.
     ax.set_xlabel(panel.xlabel)
     ax.xaxis.set_label_coords(0.5, -0.16)

@@ -73,8 +73,8 @@ def time_by_phase(cases: Sequence[Case], methods: Iterable[str]) -> Figure | Non
         ax.set_xlabel(fit(f"seconds on {device}", box.width))
         ax.set_title(fit(case.title, 0.9 * box.width), fontsize=9)
     caption = (
-        "Seconds per seed over the whole lineage, without evaluation. The thin line is the "
-        "interval of the total. Each device has a panel of its own."
+        "Seconds per seed, without evaluation. Reflow's pairing is solving its teacher's flow, and "
+        "“earlier rounds” is all that its teachers cost. The thin line is the total's interval."
     )
     return sheet.finish("time", "Where the time went", caption)
 

@@ -37,8 +37,9 @@ def headline(matches: Sequence[Match]) -> Figure | None:
     one_device = len({device for case in cases for device in case.devices}) == 1
     clock = "seconds" if one_device else "total_steps"
 
-    sheet = Sheet(2, len(criteria), Box(height=1.9, left=0.92, top=0.28), legend)
     places, ticks = _places(cases)
+    width = max(2.45, 0.16 * max(places.values()))
+    sheet = Sheet(2, len(criteria), Box(width, height=1.9, left=0.92, top=0.28), legend)
     for column, criterion in enumerate(criteria):
         shown = {places[m.case]: m for m in matches if m.criterion == criterion}
         top, bottom = sheet.axes(0, column), sheet.axes(1, column)
@@ -85,7 +86,7 @@ def _draw_batches(
     for x, match in sorted(shown.items()):
         sweeps[match.case.dataset].append((x, height(match.batch)))
         ends = height(match.possibly), height(match.surely)
-        ax.vlines(x, *ends, HUES[OT], linewidth=3, alpha=0.3)
+        ax.vlines(x, *ends, HUES[OT], linewidth=3, alpha=0.45)
         look = Look(HUES[OT], markers[match.case.dataset], hollow=not match.batch)
         ax.plot(x, height(match.batch), zorder=3, **line_style(look, markersize=6))
         if not match.batch and match.largest != limits[-1]:

@@ -18,7 +18,7 @@ from reflowbench.report.runs import Case
 from reflowbench.results import Results
 
 Arrays = Mapping[str, NDArray[Any]]
-COLUMNS, PATHS, VERTICES, POINTS, IMAGES = 6, 24, 11, 160, 10
+COLUMNS, PATHS, VERTICES, POINTS, IMAGES = 6, 24, 9, 128, 8
 
 
 def pictures(
@@ -43,7 +43,7 @@ def file_stem(case: Case) -> str:
 
 
 def _trajectories(case: Case, flows: Mapping[str, Arrays], looks: Mapping[str, Look]) -> Figure:
-    box = Box(width=1.25, height=1.25, left=0.15, top=0.48, bottom=0.04, right=0.15)
+    box = Box(width=1.5, height=1.5, left=0.06, top=0.48, bottom=0.02, right=0.06)
     sheet = Sheet(math.ceil(len(flows) / COLUMNS), min(len(flows), COLUMNS), box, {})
     sheet.colours += [looks[method].colour for method in flows]
     # The data frames every panel, so that one stray flow cannot shrink the rest.
@@ -62,15 +62,16 @@ def _trajectories(case: Case, flows: Mapping[str, Arrays], looks: Mapping[str, L
         paths, colour = snap(arrays["paths"][times, :PATHS]), looks[method].colour
         ax.plot(*snap(arrays["target"][:POINTS]).T, "s", color="#cccccc", ms=2, mew=0, zorder=1)
         ax.plot(*snap(arrays["samples"][:POINTS]).T, "s", color=colour, ms=1.3, mew=0)
-        ax.plot(*paths[0].T, "s", color=INK, ms=1.3, mew=0, zorder=3)
+        ax.plot(*paths[len(paths) // 2].T, "s", color=INK, ms=1.8, mew=0, zorder=3)
         segments = list(paths.swapaxes(0, 1))
         ax.add_collection(LineCollection(segments, colors=colour, linewidths=0.5), autolim=False)
         ax.set(xlim=(-grid / 2, grid / 2), ylim=(-grid / 2, grid / 2))
         ax.set_axis_off()
-        ax.set_title(fit(method, box.width + 0.25, 3), fontsize=8, loc="center")
+        ax.set_title(fit(method, box.width + 0.1, 3), fontsize=8, loc="center")
     caption = (
-        "One seed. Paths run from source points (black) to samples (colour), over held-out data "
-        "(grey). Straight paths can be followed in one Euler step."
+        "One seed. Paths run from source points to samples (colour), over held-out data (grey), "
+        "with a black dot at half time. One Euler step needs constant speed as well as a straight "
+        "line, which puts the dot in the middle."
     )
     return sheet.finish(f"paths_{file_stem(case)}", f"Trajectories on {case.title}", caption)
 
@@ -84,7 +85,7 @@ def _samples(case: Case, drawn: Mapping[str, Arrays]) -> Figure:
     montage = np.concatenate(
         [_mosaic([images[i, :n] for images in rows.values()]) for i in range(len(REGIMES))], axis=1
     )
-    width = 0.235 * (n + 0.5) * len(REGIMES)
+    width = 0.24 * (n + 0.5) * len(REGIMES)
     left = widest(labels) + 0.2
     box = Box(width, width * montage.shape[0] / montage.shape[1], left, top=0.2, bottom=0.05)
     sheet = Sheet(1, 1, box, {})

@@ -22,7 +22,7 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
     if linear or most <= 8 * max(least, noise):
         pad = 0.07 * (max(ends) - min(ends)) or 0.1 * abs(most) or 1
         low, high = min(ends) - pad, max(ends) + pad
-        ticks = list(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high))
+        ticks = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
     elif not noise:
         set_scale("log")
         low, high = max(min(ends), least / 3) / 1.3, min(max(ends), most * 3) * 1.3
@@ -35,7 +35,7 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
         ticks = [0, *_decades(near_zero, high), *(-x for x in _decades(near_zero, -low))]
     ticks = [round(tick, 12) if abs(tick) < 1e-9 * high else tick for tick in ticks]
     shown = [tick for tick in ticks if low <= tick <= high]
-    set_ticks(axis, shown, [_label(tick) for tick in shown])
+    set_ticks(axis, shown, [number(tick, 5) for tick in shown])
     (ax.set_xlim if which == "x" else ax.set_ylim)(low, high)
 
 
@@ -64,13 +64,6 @@ def _noise(values: Collection[Estimate]) -> float:
         return 0
     margin = smallest.margin if math.isfinite(smallest.margin) else 0
     return max(abs(smallest.mean), margin, max(value.mean for value in values) / 1e4)
-
-
-def _label(tick: float) -> str:
-    if not 0 < abs(tick) < 0.001:
-        return number(tick, 5)
-    digits, exponent = f"{tick:.3e}".split("e")
-    return f"{float(digits):g}e{int(exponent)}"
 
 
 def _decades(low: float, high: float, multiples: Sequence[int] = (1,)) -> list[float]:

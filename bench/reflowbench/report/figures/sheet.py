@@ -77,9 +77,12 @@ class Sheet:
         self.colours = [look.colour for look in legend.values()]
         self.pitch = box.left + box.width + box.right, box.top + box.height + box.bottom
         labels = [shorten(label, 80) for label in legend]
-        entry = 0.55 + widest(labels)
-        self.width = max(indent + columns * self.pitch[0], entry + 0.2)
-        across = max(1, min(len(labels), int(self.width / entry)))
+        entries = [0.6 + widest([label]) for label in labels]
+        self.width = max([indent + columns * self.pitch[0], *entries])
+        across = max(
+            (n for n in range(1, len(labels) + 1) if _legend_width(entries, n) <= self.width),
+            default=1,
+        )
         self.above = LINE * math.ceil(len(labels) / across) + 0.1
         self.height = self.above + rows * self.pitch[1]
         self.drawing = Drawing((self.width, self.height), DPI)
@@ -155,11 +158,15 @@ def fit(text: str, inches: float, lines: int = 2) -> str:
     return "\n".join(wrapped)
 
 
+def _legend_width(entries: list[float], columns: int) -> float:
+    return sum(column.max() + 0.05 for column in np.array_split(entries, columns))
+
+
 def _with_palette(picture: Image.Image, colours: Iterable[str]) -> Image.Image:
-    """Greys, and each colour with two tints for its edges: a quarter of a full PNG's size."""
+    """Greys, and each colour with a tint for its edges: a quarter of a full PNG's size."""
     greys = [(level,) * 3 for level in (1, 0.92, 0.8, 0.64, 0.48, 0.32, 0.15)]
     inks = [np.array(to_rgb(colour)) for colour in dict.fromkeys(colours)]
-    tints = [1 - cover * (1 - ink) for cover in (1, 0.65, 0.3) for ink in inks]
+    tints = [1 - cover * (1 - ink) for cover in (1, 0.45) for ink in inks]
     palette = Image.new("P", (1, 1))
     palette.putpalette(np.rint(255 * np.array([*greys, *tints][:256])).astype(np.uint8).tobytes())
     return picture.quantize(palette=palette, dither=Image.Dither.NONE)
