@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OUT = results/$(basename $(notdir $(STUDY)))
 
-.PHONY: setup bench report test test-all lint perf
+.PHONY: setup bench report test test-slow lint perf
 
 setup: $(READY)
 
@@ -25,8 +25,8 @@ report: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
-test-all: $(READY)
-	$(BIN)/pytest -n 2
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

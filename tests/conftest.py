@@ -40,9 +40,9 @@ class InProcess:
     def free(self):
         return [] if self.ended else ["cpu"]
 
-    def submit(self, ticket, payload):
+    def submit(self, ticket, shipment):
         self.jobs.append(ticket)
-        self.ended.append((ticket, execute(payload, "cpu", 1)))
+        self.ended.append((ticket, execute(shipment, "cpu", 1)))
 
     def collect(self):
         ended, self.ended = self.ended, []

@@ -16,11 +16,11 @@ from torch import Tensor
 from reflowbench.datasets.gaussian import Gaussian
 from reflowbench.errors import InputError
 from reflowbench.grid.hardware import Slot
+from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.tasks import Failure, Seat
 from reflowbench.grid.workers import LocalWorkers, Workers
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.loading import pack
 from reflowbench.plugins.method import Context, Method, coupling_batch
 from reflowbench.plugins.registry import Registry, load_entry
 from reflowbench.plugins.specs import build
@@ -136,7 +136,7 @@ def _output_in_worker(plugin: Plugin, seat: Seat) -> list[Any]:
 
 
 def _survives_worker(plugin: Plugin, workers: Workers) -> bool:
-    workers.submit(None, pack(partial(_output_in_worker, plugin)))
+    workers.submit(None, Shipper().pack(partial(_output_in_worker, plugin)))
     while not (ended := workers.collect()):
         pass
     if isinstance(outcome := ended[0][1], Failure):

@@ -1,6 +1,8 @@
 """The errors that reach a user as one message, with no traceback."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -31,6 +33,21 @@ class FailedCells(ReflowbenchError):
             f"retries them. The first: {first}"
         )
         self.failures, self.metrics = failures, metrics
+
+
+@contextmanager
+def blamed_on(plugin: str) -> Iterator[None]:
+    """Turn whatever a plugin's own code raises into a message that says where."""
+    try:
+        yield
+    except ReflowbenchError:
+        raise
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"{plugin} fails with {type(error).__name__}: {error} "
+            f"({place.filename}, line {place.lineno})."
+        ) from error
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> InputError:

@@ -98,6 +98,21 @@ def test_a_mistake_in_a_study_is_refused_with_its_cause(text, message, tmp_path)
         plan(path)
 
 
+@pytest.mark.parametrize(
+    ("body", "flags", "message"),
+    [
+        ("Bad(rb.Method): batch: int = 0", {"methods": "bad"}, "batch=0"),
+        ("Bad(rb.Method):\n def teacher(self): 1 / 0", {"methods": "bad"}, "bad.py, line 6"),
+        ("Bad(rb.Dataset): dim: int = 2", {"datasets": "bad"}, "must define target"),
+        ("Moons(rb.Dataset): pass", {}, "defined twice"),
+    ],
+)
+def test_a_faulty_plugin_is_refused_before_training(body, flags, message, write):
+    grid = {"datasets": "moons", "methods": "independent"} | flags
+    with pytest.raises(InputError, match=message):
+        plan(plugins=write("bad.py", f"class {body}"), **grid)
+
+
 def test_a_study_saved_on_windows_finds_its_files_beside_it(tmp_path, write):
     write("sorted.py", SORTED)
     (tmp_path / "points.csv").write_text(

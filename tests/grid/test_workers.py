@@ -15,10 +15,10 @@ from reflowbench.grid import hardware
 from reflowbench.grid.agenda import Agenda
 from reflowbench.grid.hardware import Slot, choose_slots
 from reflowbench.grid.plan import Plan
+from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
 from reflowbench.grid.workers import LocalWorkers
-from reflowbench.plugins.loading import pack
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
     seen = {}
     with closing(LocalWorkers([Slot("5"), Slot()])) as workers:
         for ticket in range(2):
-            workers.submit(ticket, pack(describe))
+            workers.submit(ticket, Shipper().pack(describe))
         assert workers.free() == []
         while len(seen) < 2:
             seen.update(workers.collect())
@@ -72,7 +72,7 @@ def test_the_longest_chain_starts_first_and_no_student_before_its_teacher(tmp_pa
     flags = {"datasets": "moons", "methods": methods, "seeds": 20, "evaluation": {"sweep_batch": 0}}
     agenda, order = Agenda(Plan(*read_study(None, flags)), Store(tmp_path)), []
     while agenda:
-        job = agenda.take("cuda")
+        job = agenda.take("cuda", workers=1)
         order.append((job.node.labels["method"], len(job.seeds)))
     assert order == [("independent", 20), ("exact_ot(batch=4096)", 20), ("exact_ot(batch=4)", 20)]
 

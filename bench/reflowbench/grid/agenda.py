@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
@@ -19,13 +19,18 @@ STACK = {"cpu": 8, "cuda": 64}
 
 
 class Agenda:
-    """Evaluations go first, so that cells finish early; then the longest chains of training."""
+    """The longest chains of training start first.
+
+    Evaluations, which are short, go ahead of them so that cells finish early; but not of the last
+    few, because then they are what fills the other workers' time.
+    """
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self.store = plan, store
         self.failures: list[dict[str, Any]] = []
         self.warnings: list[str] = []
         self._queue: list[tuple[float, int, Job]] = []
+        self._evaluations: deque[EvaluateJob] = deque()
         self._order = itertools.count()
         self._students: dict[Node, list[Node]] = defaultdict(list)
         self._chain: dict[Node, float] = defaultdict(float)
@@ -49,13 +54,15 @@ class Agenda:
                 self._push(0, SweepJob(key))
 
     def __bool__(self) -> bool:
-        return bool(self._queue)
+        return bool(self._queue or self._evaluations)
 
     @property
     def cells_left(self) -> int:
         return sum(map(len, self.unmeasured.values()))
 
-    def take(self, device: str) -> Job:
+    def take(self, device: str, workers: int) -> Job:
+        if self._evaluations and not 0 < len(self._queue) <= workers + 1:
+            return self._evaluations.popleft()
         job = heapq.heappop(self._queue)[2]
         if isinstance(job, TrainJob) and len(job.seeds) > STACK[device]:
             size = math.ceil(len(job.seeds) / math.ceil(len(job.seeds) / STACK[device]))
@@ -107,8 +114,7 @@ class Agenda:
             self._push_training(node, together, step)
 
     def _start_evaluating(self, node: Node, seeds: Iterable[int]) -> None:
-        for seed in sorted(seeds):
-            self._push(math.inf, EvaluateJob(node, (seed,)))
+        self._evaluations.extend(EvaluateJob(node, (seed,)) for seed in sorted(seeds))
 
     def _settle_training(self, job: TrainJob, outcomes: list[Trained | Failure]) -> None:
         node, finished, paused = job.node, set(), {}
@@ -162,7 +168,8 @@ class Agenda:
 
     def _push_training(self, node: Node, seeds: Iterable[int], step: int) -> None:
         job = TrainJob(node, tuple(seeds), step)
-        self._push(self._chain[node] * len(job.seeds), job)
+        # Among equals, a stage that has begun goes on first.
+        self._push(self._chain[node] * len(job.seeds) * (1 + 1e-9 * step), job)
 
     def _push(self, urgency: float, job: Job) -> None:
         heapq.heappush(self._queue, (-urgency, next(self._order), job))

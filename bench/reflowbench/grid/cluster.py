@@ -9,6 +9,7 @@ import torch
 
 from reflowbench.errors import InputError, ReflowbenchError
 from reflowbench.grid.fingerprints import Fingerprints
+from reflowbench.grid.shipping import Shipment
 from reflowbench.grid.tasks import Failure, execute
 
 CONNECT_SECONDS = 10
@@ -38,11 +39,11 @@ class ClusterWorkers:
     def free(self) -> list[str]:
         return ["cpu"] * len(self._idle())
 
-    def submit(self, ticket: Any, payload: bytes) -> None:
+    def submit(self, ticket: Any, shipment: Shipment) -> None:
         worker = self._idle()[0]
         future = self._client.submit(
             _execute_remotely,
-            payload,
+            shipment,
             self._code,
             pure=False,
             workers=worker,
@@ -88,12 +89,12 @@ class ClusterWorkers:
             )
 
 
-def _execute_remotely(payload: bytes, code: str) -> Any:
+def _execute_remotely(shipment: Shipment, code: str) -> Any:
     if _code_fingerprint() != code:
         return Failure("This Dask worker has another version of reflowbench. Install the same one.")
     # A worker that was given a GPU uses it. One task at a time keeps the timings honest.
     with _ONE_AT_A_TIME:
-        return execute(payload, "cuda" if torch.cuda.is_available() else "cpu", 1)
+        return execute(shipment, "cuda" if torch.cuda.is_available() else "cpu", 1)
 
 
 @cache

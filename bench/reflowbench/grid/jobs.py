@@ -14,11 +14,19 @@ Task = Callable[[Seat], list[Any]]
 
 
 @dataclass(frozen=True)
-class TrainJob:
-    """Seeds of one node that stand at the same step, as one stack."""
-
+class CellJob:
     node: Node
     seeds: tuple[int, ...]
+
+    @property
+    def dataset_key(self) -> str:
+        return self.node.dataset_key
+
+
+@dataclass(frozen=True)
+class TrainJob(CellJob):
+    """Seeds of one node that stand at the same step, as one stack."""
+
     step: int = 0
 
     def task(self, plan: Plan, store: Store) -> Task:
@@ -30,9 +38,8 @@ class TrainJob:
 
 
 @dataclass(frozen=True)
-class EvaluateJob:
-    node: Node
-    seeds: tuple[int]
+class EvaluateJob(CellJob):
+    """One seed."""
 
     def task(self, plan: Plan, store: Store) -> Task:
         node, (seed,) = self.node, self.seeds

@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from reflowbench.errors import InputError
+from reflowbench.errors import InputError, blamed_on
 from reflowbench.grid.fingerprints import Fingerprints, data_digest, digest
 from reflowbench.grid.study import Block, Study
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.method import Method, coupling_batch, lineage
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import MAX_CELLS, parse, resolve, spec_of
+from reflowbench.randomness import stream
 from reflowbench.training.loop import Stage
+from reflowbench.training.pairs import checked_draw
 from reflowbench.training.protocol import BUILTIN_NETWORKS, Training
 
 
@@ -131,7 +133,9 @@ class Plan:
         self._count += len(datasets) * len(methods) * len(step_counts) * len(self.seeds)
         self._require_within_limit(self._count)
         for dataset in datasets:
-            content = data_digest(dataset)
+            with blamed_on(dataset.name):
+                content = data_digest(dataset)
+                checked_draw(dataset, "target", 2, stream("shape"))
             key = digest(self._prints.of_value(dataset), content)
             self.contents[key] = content
             self.datasets.setdefault(key, dataset)
@@ -149,14 +153,23 @@ class Plan:
     def _resolve(self, specs: Sequence[Any], kind: str) -> list[Any]:
         named = [spec for spec in specs if spec != "*"]
         self._require_within_limit(sum(parse(s).count() for s in named if isinstance(s, str)))
-        plugins = [p for spec in named for p in resolve(spec, kind, self.registry, self.folder)]
+        plugins = [plugin for spec in named for plugin in self._checked(spec, kind)]
         if len(named) < len(specs):
             taken = {plugin.name for plugin in plugins} | set(self.study.skip)
             for name in sorted(set(self.registry.names(kind)) - taken):
                 try:
-                    plugins += resolve(name, kind, self.registry)
+                    plugins += self._checked(name, kind)
                 except InputError as error:
                     self.warnings.append(f"Left out {name}: {error}")
+        return plugins
+
+    def _checked(self, spec: Any, kind: str) -> list[Any]:
+        with blamed_on(str(spec)):
+            plugins = resolve(spec, kind, self.registry, self.folder)
+            for method in (one for p in plugins if isinstance(p, Method) for one in lineage(p)):
+                batch = coupling_batch(method)
+                if batch is not None and not (type(batch) is int and batch > 0):
+                    raise InputError(f"{method.name}: batch={batch} is not a positive integer.")
         return plugins
 
     def _add(self, dataset_key: str, method: Method, steps: int) -> Node | None:

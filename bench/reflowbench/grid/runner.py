@@ -18,11 +18,11 @@ from reflowbench.grid.export import export, keep_earlier_tables
 from reflowbench.grid.hardware import choose_slots
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.presets import default_folder
+from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
 from reflowbench.grid.tasks import Failure
 from reflowbench.grid.workers import LocalWorkers, Workers
-from reflowbench.plugins.loading import pack
 from reflowbench.results import Results, read_results
 from reflowbench.transport.warmup import warm_up
 
@@ -106,20 +106,20 @@ def run_on(
 
 
 def _work_through(agenda: Agenda, workers: Workers, progress: RunProgress, deadline: float) -> None:
-    plan, store = agenda.plan, agenda.store
+    plan, store, shipper = agenda.plan, agenda.store, Shipper()
     # Compiled once here, the solvers are only loaded by the workers.
     warm_up()
     running, next_export = 0, time.monotonic() + EXPORT_SECONDS
     while running or (agenda and time.monotonic() < deadline):
         while agenda and time.monotonic() < deadline and (free := workers.free()):
-            job = agenda.take(free[0])
+            job = agenda.take(free[0], workers=running + len(free))
             task = job.task(plan, store)
             try:
-                payload = pack(task)
+                shipment = shipper.pack(task, plan.datasets[job.dataset_key])
             except Exception as error:
                 agenda.settle(job, Failure.of(error))
             else:
-                workers.submit(job, payload)
+                workers.submit(job, shipment)
                 running += 1
         for job, outcome in workers.collect():
             agenda.settle(job, outcome)

@@ -1,6 +1,5 @@
 """What a worker does. A task takes bytes and gives bytes: it needs no disk and keeps no result."""
 
-import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass
@@ -16,6 +15,7 @@ from reflowbench.analysis.evaluate import evaluate
 from reflowbench.analysis.reference import Reference, make_reference
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.grid.hardware import device_label
+from reflowbench.grid.shipping import Receiver, Shipment
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.randomness import stream
 from reflowbench.training.loop import Stage, train
@@ -24,6 +24,7 @@ from reflowbench.training.snapshot import Snapshot
 from reflowbench.transport.warmup import warm_up
 
 REFERENCES_KEPT = 32
+_receiver = Receiver()
 _references: dict[tuple[str, int, str], Reference] = {}
 
 
@@ -52,11 +53,11 @@ class Seat:
     threads: int
 
 
-def execute(payload: bytes, device: str, threads: int) -> Any:
+def execute(shipment: Shipment, device: str, threads: int) -> Any:
     """Run a packed task. Whatever it raises comes back as a Failure."""
     try:
         _settle()
-        task: Callable[[Seat], Any] = pickle.loads(payload)
+        task: Callable[[Seat], Any] = _receiver.unpack(shipment)
         return task(Seat(torch.device(device), threads))
     except (Exception, SystemExit) as error:
         return Failure.of(error)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from reflowbench.errors import InputError, unknown
+from reflowbench.errors import InputError, blamed_on, unknown
 from reflowbench.plugins import cost
 from reflowbench.plugins.catalogue import KINDS, Entry, read_catalogue, snake_case
 from reflowbench.plugins.loading import load_file
@@ -43,12 +43,10 @@ class Registry:
 
 
 def load_entry(entry: Entry) -> type:
-    try:
+    with blamed_on(str(entry.path)):
         own = entry.path == Path(cost.__file__).resolve()
         module = cost if own else load_file(entry.path)
         return getattr(module, entry.class_name)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{entry.path} fails to load: {type(error).__name__}: {error}") from error
 
 
 def kind_of(cls: type) -> str | None:

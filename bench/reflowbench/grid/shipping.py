@@ -1,0 +1,84 @@
+"""Tasks as bytes for a worker. The data set travels apart, so that a worker needs it only once.
+
+A plugin travels as the source that was fingerprinted: a worker needs no copy of the file, and an
+edit during a run cannot change what is stored under the old key. Classes from a notebook travel by
+value, as cloudpickle sends them.
+"""
+
+import io
+import pickle
+import sys
+from dataclasses import dataclass
+from functools import reduce
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+
+from reflowbench.plugins.loading import loaded_source, run_source
+
+
+@dataclass(frozen=True)
+class Shipment:
+    task: bytes
+    dataset: bytes | None
+    """None tells a worker to use the one that it had last."""
+
+
+class Shipper:
+    """Packs a data set once for all the tasks in a row that use it."""
+
+    def __init__(self) -> None:
+        self._dataset: object = None
+        self._packed: bytes | None = None
+
+    def pack(self, task: object, dataset: object = None) -> Shipment:
+        if dataset is not self._dataset:
+            self._dataset, self._packed = dataset, _Packer(None).pack(dataset)
+        return Shipment(_Packer(dataset).pack(task), self._packed)
+
+
+class Receiver:
+    """A worker's end."""
+
+    dataset: object = None
+
+    def unpack(self, shipment: Shipment) -> Any:
+        if shipment.dataset:
+            # Dropped first, so that a failure here cannot leave the wrong data set in place.
+            self.dataset = None
+            self.dataset = pickle.loads(shipment.dataset)
+        return _Unpacker(shipment.task, self.dataset).load()
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, left_out: object) -> None:
+        self.buffer, self.left_out = io.BytesIO(), left_out
+        super().__init__(self.buffer)
+
+    def pack(self, payload: object) -> bytes:
+        self.dump(payload)
+        return self.buffer.getvalue()
+
+    def persistent_id(self, obj: object) -> str | None:
+        return "dataset" if obj is not None and obj is self.left_out else None
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, type | FunctionType) and "<" not in obj.__qualname__:
+            module = sys.modules.get(obj.__module__)
+            if module and (source := loaded_source(module)):
+                return _member, (module.__file__, source, obj.__qualname__)
+        return super().reducer_override(obj)
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, data: bytes, dataset: object) -> None:
+        super().__init__(io.BytesIO(data))
+        self.dataset = dataset
+
+    def persistent_load(self, pid: object) -> object:
+        return self.dataset
+
+
+def _member(filename: str, source: str, qualname: str) -> object:
+    return reduce(getattr, qualname.split("."), run_source(filename, source))
