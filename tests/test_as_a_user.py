@@ -57,10 +57,10 @@ def test_a_wheel_works_outside_the_checkout_and_beside_another_datasets(tmp_path
     script = f"""
         '{sys.executable}' -m build --outdir dist '{ROOT}'
         python -m pip install --quiet --no-deps --ignore-installed dist/*.whl
-        python -c 'import reflowbench.datasets.moons as m, datasets as d; print(m.__file__,d.THEIRS)'
+        python -c 'import reflowbench.datasets.moons as m, datasets; print(m, datasets.THEIRS)'
         reflowbench run smoke --plugin mine.py
         reflowbench report results/smoke
     """
     output = shell(script, tmp_path, programs=tmp_path / "env/bin")
-    assert f"{packages}/reflowbench/datasets/moons.py True" in output
+    assert f"{packages}/reflowbench/datasets/moons.py'> True" in output
     assert "mine" in (tmp_path / "results/smoke/report.md").read_text()

@@ -59,6 +59,7 @@ SCORE = "mmd"
 REFERENCE_FAMILIES = ("ideal", "oracle")
 FLAGS = {
     "identity": "coupling cost minus V is far from C + S: the network has not fitted its coupling",
+    "misfit": "the network's held-out residuals are still predictable from the position",
     "unsettled": "the loss was still falling when training ended",
     "unconverged": "the reference solve did not converge, so C, S and solver errors are uncertain",
     "moments": "the generated mean or covariance misses the target's",

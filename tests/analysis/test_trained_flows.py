@@ -47,7 +47,12 @@ def test_reflow_stops_short_where_minibatch_ot_goes_on(run_here):
 
 @pytest.mark.parametrize(
     ("training", "steps"),
-    [({}, DEFAULT_STEPS // 10), ({}, 40), ({"network": "plain", "width": 64}, DEFAULT_STEPS // 10)],
+    [
+        ({}, DEFAULT_STEPS // 10),
+        ({}, 40),
+        ({}, 1),
+        ({"network": "plain", "width": 64}, DEFAULT_STEPS // 10),
+    ],
 )
 def test_an_underfit_network_is_marked_wherever_it_is_off(training, steps, run_here):
     options = {"methods": ["ideal", "independent"], "training": training, "evaluation": SCALARS}
@@ -100,10 +105,13 @@ def test_each_check_fires_on_its_own_sign():
         "covariance_gap_floor": 0,
         "variance_ratio_floor": 1,
         "w2_squared": 9,
+        "target_variance": 5,
+        "path_energy": 9,
     }
     sound = [Measurement(*item) for item in floors.items()]
     signs = {
         "identity": Measurement("identity_residual", -0.2, 0.01),
+        "misfit": Measurement("fit_error", 1, 0.01),
         "unsettled": loss_drop(torch.linspace(2, 1, 400), coupling_cost=1),
         "unconverged": Measurement("reference_error", 0.1),
         "moments": Measurement("covariance_gap", 0.2, 0.01),

@@ -16,6 +16,7 @@ from reflowbench.analysis.reference import MOMENTS
 
 NOISE = 3
 IDENTITY_LIMIT = 0.05
+MISFIT_LIMIT = 0.025
 LOSS_DROP_LIMIT = 0.05
 # The moment gaps are squares: this is a relative difference of 20%.
 MOMENT_LIMIT = 0.04
@@ -68,6 +69,8 @@ def failed_checks(measurements: Sequence[Measurement], dim: int) -> list[str]:
     variance_limit = VARIANCE_LIMIT + abs(rows["variance_ratio_floor"].value - 1)
     failed = {
         "identity": strays("identity_residual", 0, IDENTITY_LIMIT),
+        # A fitted Gaussian's field keeps the identity and the moments, so this one stands apart.
+        "misfit": "fit_error" in rows and exceeds("fit_error", _tolerable_error(rows)),
         "unsettled": exceeds("loss_drop", LOSS_DROP_LIMIT),
         "unconverged": exceeds("reference_error", TOLERANCE),
         "moments": any(gaps) or strays("variance_ratio", 1, variance_limit),
@@ -75,6 +78,11 @@ def failed_checks(measurements: Sequence[Measurement], dim: int) -> list[str]:
         "copies": exceeds("copy_ratio", COPY_LIMIT, sign=-1),
     }
     return [name for name, fails in failed.items() if fails]
+
+
+def _tolerable_error(rows: dict[str, Measurement]) -> float:
+    """A share of V, and of a tenth of the path energy because straight pairs have no V."""
+    return MISFIT_LIMIT * (rows["target_variance"].value + rows["path_energy"].value / 10)
 
 
 def _lowest_cost(rows: dict[str, Measurement], dim: int) -> float:

@@ -19,7 +19,8 @@ class Measurement:
 def average(values: Tensor) -> tuple[float, float]:
     """The mean of independent values, and its standard error."""
     values = values.double()
-    return float(values.mean()), float(values.std() / math.sqrt(len(values)))
+    n, mean = len(values), values.mean()
+    return float(mean), float(((values - mean).square().sum() / (n * (n - 1))).sqrt())
 
 
 def root(square: float, stderr: float) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from reflowbench.plugins.dataset import Field
 
 NODES = 12
 BUMPS = 48
+AXES = 12
 # Above this dimension the bumps no longer cover the space.
 MAX_RESOLVED_DIM = 3
 
@@ -38,6 +39,7 @@ def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[M
     return [
         Measurement("target_variance", *_nonnegative(variance)),
         Measurement("heldout_loss", *average(loss)),
+        Measurement("fit_error", *average(loss - variance)),
         Measurement("target_variance_is_bound", float(is_bound)),
         Measurement("coupling_energy", *average(squared_norm(velocity).mean(1) - variance)),
         *curve,
@@ -60,16 +62,25 @@ def _unshared(x: Tensor) -> Tensor:
     return torch.where(repeats[point] > 1, 2.0 * (point % 2 == half), 1.0)[..., None]
 
 
+def _leading_coordinates(x: Tensor) -> Tensor:
+    """Centred points on about their AXES widest axes. On all, noise would set their distances."""
+    if x.shape[1] <= AXES:
+        return x
+    axes = x[:AXES].T
+    for _ in range(3):
+        axes = torch.linalg.qr(x.T @ (x @ axes)).Q
+    return x @ axes
+
+
 def _explained(xt: Tensor, residual: Tensor) -> Tensor:
     """Per batch, the mean product of its residuals with the other half's fit of them."""
     batches, dim = len(xt), xt.shape[2]
-    x = (xt - xt.mean((0, 1))).flatten(0, 1)
+    x = _leading_coordinates((xt - xt.mean((0, 1))).flatten(0, 1))
     x = x / x.square().mean().sqrt().clamp_min(1e-20)
     distances = torch.cdist(x, x[:: max(len(x) // BUMPS, 1)][:BUMPS]).square_()
     width = 4 * distances.amin(1).mean().clamp_min(1e-12)
     bumps = distances.div_(-width).clamp_min_(-30).exp_()
-    linear = [x] if dim <= BUMPS else []
-    features = torch.cat([bumps, *linear, torch.ones_like(x[:, :1])], 1)
+    features = torch.cat([bumps, x, torch.ones_like(x[:, :1])], 1)
 
     gram = (features.T @ features).double()
     gram += 1e-4 * gram.diagonal().diag() + 1e-6 * torch.eye(len(gram), device=gram.device)

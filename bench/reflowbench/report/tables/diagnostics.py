@@ -21,6 +21,7 @@ PAIRS = (
 )
 FIT = (
     "identity_residual",
+    "fit_error",
     "loss_drop",
     "reference_error",
     "mean_gap",
