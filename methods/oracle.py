@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
@@ -5,6 +7,8 @@ from reflowbench import Context, Dataset, Method
 
 class Oracle(Method):
     """A reference: train on the true OT pairs, the best that the network can be given."""
+
+    on_host: ClassVar[bool] = True
 
     def unsuited(self, dataset: Dataset) -> str | None:
         return None if dataset.ot_map() else "its OT map is not known"

@@ -1,7 +1,6 @@
 """`compare`: a fair study of the user's data, sized to a time budget."""
 
 import re
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -70,9 +69,8 @@ def compare(
         # The size is remembered, so that the same command resumes the same study.
         key = digest("compare", list(pilot.nodes), seconds, len(slots))
         if (size := store.record(key)) is None:
-            with tempfile.TemporaryDirectory() as scratch:
-                run_on(workers, pilot, Path(scratch), console=Console(quiet=True))
-                timings = checked_metrics(read_results(Path(scratch)))
+            run_on(workers, pilot, folder / "pilot", console=Console(quiet=True))
+            timings = checked_metrics(read_results(folder / "pilot"))
             size = _size(timings, (deadline - time.monotonic()) * len(slots))
             with store.exclusive():
                 store.put_record(key, size)

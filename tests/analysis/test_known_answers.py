@@ -9,10 +9,11 @@ import torch
 from scipy.linalg import sqrtm
 
 import reflowbench as rb
-from reflowbench.analysis.coupling import batch_sweep, line_geometry
+from reflowbench.analysis.coupling import batch_sweep, line_geometry, marginal_shift
 from reflowbench.analysis.evaluate import evaluate
 from reflowbench.analysis.ideal import GaussianPair
 from reflowbench.analysis.ode import solve
+from reflowbench.analysis.paths import converge, trace
 from reflowbench.analysis.reference import make_reference
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw
@@ -90,6 +91,28 @@ def test_the_entropic_plan_of_two_gaussians(ideal):
     rows = ideal(Line(sd=s), "ideal(epsilon=1, absolute=true)")
     assert_near(rows["target_variance"], variance)
     assert_near(rows["straightness"], 2 * (s - c) - variance)
+
+
+def test_a_target_far_wider_than_its_source(ideal):
+    rows = ideal(Line(sd=100))
+    assert_near(rows["target_variance"], math.pi / 2 * 100)
+    assert_near(rows["straightness"], (2 - math.pi / 2) * 100)
+
+
+def test_straightness_has_converged_and_not_only_the_end_points(make):
+    data = make("mixture(dim=512)")
+    for seed in range(3):
+        z0, field = data.source(256, stream(seed)), data.ideal_field()
+        steps, _ = converge(field, z0, spread=45)
+        ours, fine = (trace(field, z0, n).straightness.mean().item() for n in (steps, 64))
+        assert ours == pytest.approx(fine, rel=0.007)
+
+
+def test_a_kept_marginal_reads_zero_on_real_data_too(make):
+    data = make("digits")
+    draws = [data.heldout_target(512, stream(seed)) for seed in range(8)]
+    assert abs(np.mean([marginal_shift(*draws[i : i + 2])[0] for i in range(7)])) < 2e-3
+    assert marginal_shift(0.8 * draws[0], draws[1])[0] > 0.05
 
 
 def test_the_entropic_closed_form_agrees_with_the_solver(make):

@@ -59,16 +59,20 @@ def test_editing_a_plugin_redoes_it_and_its_students_alone(run_here, write):
     assert len(after.metrics) == len(before.metrics)
 
 
-def test_editing_what_a_plugin_imports_redoes_it(write):
+@pytest.mark.parametrize(
+    ("name", "file"), [("shift", "shift.py"), ("shifts", "shifts/__init__.py")]
+)
+def test_editing_what_a_plugin_imports_redoes_it(name, file, write, tmp_path):
     def key():
         cls = Registry([path]).find("method", "flip")
         return fingerprints.Fingerprints().of_class(cls)
 
-    path = write("p.py", "import my_shift\n" + FLIP.format("my_shift.BY"))
-    write("my_shift.py", "BY = 1")
+    path = write("p.py", f"from {name} import BY\n" + FLIP.format("BY"))
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    write(file, "BY = 1")
     before = key()
     assert key() == before
-    write("my_shift.py", "BY = 2")
+    write(file, "BY = 2")
     assert key() != before
 
 
@@ -176,3 +180,31 @@ def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
     assert "exact_ot" in rb.build_report([folder]).read_text()
     samples = rb.sample(folder, 16, method="exact_ot", nfe=4)
     assert samples == pytest.approx(np.load(folder / "samples.npy"), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression", "edit", "changes"),
+    [
+        ("def g(): return 1\nTABLE = {'a': g}", "TABLE['a']()", "TABLE['a'] = lambda: 2", True),
+        ("class Box: pass\nbox = Box()\nbox.by = 1", "box.by", "box.by = 2", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net.bias.data += 1", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net = copy.deepcopy(net)", False),
+        ("rng = 1", "ctx.rng", "rng = 2", False),
+        (
+            "import my_helpers",
+            "my_helpers.BY",
+            "(folder / 'my_helpers.py').write_text('BY = 2')",
+            True,
+        ),
+    ],
+)
+def test_a_notebook_class_follows_what_it_uses_and_nothing_else(
+    setup, expression, edit, changes, tmp_path, monkeypatch
+):
+    (tmp_path / "my_helpers.py").write_text("BY = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {"__name__": "__main__", "folder": tmp_path}
+    exec(f"import copy, torch, reflowbench as rb\n{setup}\n{FLIP.format(expression)}", names)
+    before = fingerprints.Fingerprints().of_class(names["Flip"])
+    exec(edit, names)
+    assert (fingerprints.Fingerprints().of_class(names["Flip"]) != before) == changes

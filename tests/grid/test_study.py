@@ -6,7 +6,7 @@ import reflowbench.methods
 from reflowbench.errors import InputError
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.presets import presets
-from reflowbench.grid.study import read_study
+from reflowbench.grid.study import Study, read_study
 
 SORTED = (
     "class Sorted(rb.Method):\n def pair(self, x0, x1, ctx): return x0.sort(0)[0], x1.sort(0)[0]"
@@ -33,6 +33,13 @@ def test_controls_train_as_long_as_each_reflow_in_all():
     methods = ["reflow(rounds=[1,2], steps=30)"]
     planned = plan(datasets="moons", methods=methods, controls="independent", steps=100)
     assert rows(planned)[:2] == [("independent", 130), ("independent", 160)]
+
+
+def test_an_extra_block_inherits_the_controls_unless_it_has_its_own():
+    extra = [{"datasets": "scurve"}, {"datasets": "checkerboard", "controls": []}]
+    grid = Study(datasets="moons", methods="reflow", controls="independent", extra=extra)
+    controlled = [node.labels["dataset"] for node in Plan(grid).reported if not node.teacher]
+    assert controlled == ["moons", "scurve"]
 
 
 def test_a_reflow_is_labelled_with_its_round_and_the_batch_of_its_base():

@@ -7,6 +7,7 @@ import reflowbench as rb
 from reflowbench.errors import InputError
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.training.frame import fit_frame
+from reflowbench.training.ledger import Ledger, share_out
 from reflowbench.training.loop import Stage, train
 from reflowbench.training.networks import make_network, stack
 from reflowbench.training.pairs import PairStream
@@ -119,6 +120,12 @@ def test_a_method_is_charged_for_its_whole_lineage(stage):
     ledger = train(student, [0], CPU, teachers=[teacher])[0].ledger
     assert (ledger.total_steps, ledger.solves, ledger.teacher_calls) == (80, 50 * 4, 1024 * 8)
     assert ledger.seconds > ledger.seconds_teacher == teacher.ledger.seconds > 0
+
+
+def test_seeds_paired_side_by_side_are_charged_the_time_that_passed():
+    ledgers = [Ledger(seconds_pair=3, seconds_teacher=5) for _ in range(4)]
+    share_out(4, ledgers, [Ledger(seconds_teacher=5)] * 4)
+    assert [ledger.seconds for ledger in ledgers] == pytest.approx([6] * 4)
 
 
 def test_pairs_made_on_threads_are_the_same_pairs(stage):

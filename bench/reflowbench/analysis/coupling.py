@@ -1,5 +1,7 @@
 """Diagnostics of a coupling's pairs, which need no training."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -35,6 +37,23 @@ def line_geometry(x0: Tensor, x1: Tensor) -> list[Measurement]:
         a, b, c, d = x0[:, i], x1[:, i], x0[:, j], x1[:, j]
         shares["crossings"] = _separates(a, b, c, d) & _separates(c, d, a, b)
     return [Measurement(name, *average(hit.double().mean(1))) for name, hit in shares.items()]
+
+
+def marginal_shift(points: Tensor, data: Tensor) -> tuple[float, float]:
+    """The energy distance between two sets of equal size, and its standard error.
+
+    Real data put the same rows in both sets, so pairs of equal points are left out throughout.
+    """
+    x, y = ((p - data.mean(0)).double() for p in (points, data))
+    same = 1e-6 * y.square().sum(1).mean().sqrt()
+
+    def mean_distances(a: Tensor, b: Tensor) -> Tensor:
+        distances = torch.cdist(a, b)
+        return distances.sum(1) / (distances > same).sum(1).clamp_min(1)
+
+    terms = (mean_distances(a, b) - mean_distances(a, a) for a, b in ((x, y), (y, x)))
+    (ours, ours_error), (theirs, theirs_error) = map(average, terms)
+    return ours + theirs, 2 * math.hypot(ours_error, theirs_error)
 
 
 def batch_sweep(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.analysis import checks, paths
-from reflowbench.analysis.coupling import line_geometry
+from reflowbench.analysis.coupling import line_geometry, marginal_shift
 from reflowbench.analysis.curves import euler_bounds, nfe_curves, solver_orders
 from reflowbench.analysis.measurement import Measurement, average, squared_norm
 from reflowbench.analysis.ode import solve
@@ -17,7 +17,7 @@ from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average
 from reflowbench.analysis.variance import target_variance
 from reflowbench.errors import ConvergenceError
-from reflowbench.plugins.dataset import Dataset, Field, FiniteDataset
+from reflowbench.plugins.dataset import Dataset, Field
 from reflowbench.plugins.method import take
 from reflowbench.training.loop import Stage
 from reflowbench.training.pairs import COST_RECORD, PairStream, checked_draw
@@ -56,7 +56,7 @@ def evaluate(
     lipschitz = paths.lipschitz(field, converged, pairs.rng("lipschitz"))
     rows += [
         *_transport(field, dataset, reference, steps),
-        *_coupling(field, pairs, reference, evaluation, trained=bool(snapshot.weights)),
+        *_coupling(field, pairs, reference, evaluation, steps),
         *curves,
         *solver_orders(curves, resolution=max(change, 1e-4) * judge.spread / 4),
         *euler_bounds(accelerations, lipschitz, evaluation.nfe),
@@ -74,8 +74,7 @@ def evaluate(
         rows.append(replace(excess, value=abs(excess.value)))
     if len(snapshot.losses):
         rows.append(checks.loss_drop(snapshot.losses, named["coupling_cost"].value))
-    if isinstance(dataset, FiniteDataset):
-        rows += checks.copy_ratio(converged.end, judge.real, dataset.splits[1].train)
+        rows += checks.copy_ratio(converged.end, judge.real, pairs.training_set)
     taken = {row.metric for row in rows}
     for name, mean in recorded.items():
         rows.append(Measurement(f"{stage.method.name}_{name}" if name in taken else name, *mean))
@@ -116,10 +115,11 @@ def _transport(
 
 
 def _coupling(
-    field: Field, pairs: PairStream, reference: Reference, evaluation: Evaluation, trained: bool
+    field: Field, pairs: PairStream, reference: Reference, evaluation: Evaluation, steps: int
 ) -> list[Measurement]:
     """What is measured on fresh pairs of held-out points."""
     dataset, device = pairs.ctx.dataset, reference.sources.device
+    trained = bool(pairs.snapshot.weights)
     wanted = min(evaluation.points * (8 if dataset.dimension <= 16 else 2), 16384)
     batches = max(2 * math.ceil(wanted / pairs.batch / 2), FEWEST_BATCHES)
     kept = min(math.ceil(wanted / batches), pairs.batch)
@@ -134,14 +134,13 @@ def _coupling(
     chosen = torch.rand(batches, pairs.batch, generator=rng).argsort(1)[:, :kept].to(device)
     x0, x1 = (take(x.to(device), chosen) for x in coupled)
 
-    rows = [*target_variance(field, x0, x1, exact=not trained), *line_geometry(x0, x1)]
+    rows = [*target_variance(field, x0, x1, exact=not trained, steps=steps), *line_geometry(x0, x1)]
     if not trained:
         rows.append(Measurement("coupling_cost", *average(squared_norm(x1 - x0).mean(1))))
     # One pair from each batch in turn, so that the points are as independent as they can be.
     paired = [x.transpose(0, 1).flatten(0, 1)[:512] for x in (x0, x1)]
     for end, points, data in zip(("source", "target"), paired, ends(len(paired[0])), strict=True):
-        (shift,) = Judge(data.to(device)).score(points, ["energy_distance"])
-        rows.append(replace(shift, metric=f"{end}_marginal_shift"))
+        rows.append(Measurement(f"{end}_marginal_shift", *marginal_shift(points, data.to(device))))
     return rows
 
 

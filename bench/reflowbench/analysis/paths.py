@@ -56,14 +56,19 @@ def trace(field: Field, z0: Tensor, steps: int) -> Paths:
 
 
 def converge(field: Field, z0: Tensor, spread: float) -> tuple[int, float]:
-    """Steps that suffice for `trace`, and the RMS change on doubling them, over `spread`."""
-    steps, end = FIRST_STEPS, trace(field, z0[:PROBES], FIRST_STEPS).end
+    """Steps that suffice for `trace`, and the relative change that doubling them makes.
+
+    The change is that of the end points over `spread`, or that of S, which settles later.
+    """
+    steps, coarse = FIRST_STEPS, trace(field, z0[:PROBES], FIRST_STEPS)
     while True:
-        finer = trace(field, z0[:PROBES], 2 * steps).end
-        change = float(squared_norm(finer - end).mean().sqrt()) / spread
+        fine = trace(field, z0[:PROBES], 2 * steps)
+        moved = squared_norm(fine.end - coarse.end).mean().sqrt() / spread
+        unit = fine.straightness.mean() + 1e-3 * spread**2
+        change = float(max(moved, (fine.straightness - coarse.straightness).mean().abs() / unit))
         if change <= TOLERANCE or steps == LAST_STEPS:
             return steps, change
-        steps, end = 2 * steps, finer
+        steps, coarse = 2 * steps, fine
 
 
 def acceleration(field: Field, paths: Paths) -> Tensor:

@@ -12,30 +12,37 @@ from torch import Tensor
 from reflowbench.analysis.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.dataset import Field
 
-NODES = 12
+CURVE_INTERVALS, MOST_INTERVALS = 16, 64
 BUMPS = 48
 AXES = 12
 # Above this dimension the bumps no longer cover the space.
 MAX_RESOLVED_DIM = 3
+# Where more than this share of V was removed as error, as much may well remain.
+MAX_REMOVED = 0.05
 
 
-def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[Measurement]:
+def target_variance(
+    field: Field, x0: Tensor, x1: Tensor, exact: bool, steps: int = CURVE_INTERVALS
+) -> list[Measurement]:
     """V, its curve over t and the held-out loss, on pairs (batches, n, d) from separate batches.
 
-    An `exact` field has no error to remove.
+    An `exact` field has no error to remove. One whose paths need more `steps` gets more times.
     """
-    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+    intervals = min(max(steps, CURVE_INTERVALS), MOST_INTERVALS)
     velocity = x1 - x0
     loss = variance = torch.zeros(len(x0), device=x0.device)
     curve, usable = [], _unshared(x0) * _unshared(x1)
-    for t, weight in zip(((nodes + 1) / 2).tolist(), (weights / 2).tolist(), strict=True):
+    for index, (t, weight) in enumerate(_fejer_rule(intervals), start=1):
         xt = torch.add(x0, velocity, alpha=t)
         residual = velocity - field(xt.flatten(0, 1), t).view_as(xt)
         loss_now = squared_norm(residual).mean(1)
         variance_now = loss_now if exact else loss_now - _explained(xt, residual * usable)
         loss, variance = loss + weight * loss_now, variance + weight * variance_now
-        curve.append(Measurement("target_variance_at", *_nonnegative(variance_now), t=round(t, 4)))
-    is_bound = not exact and x0.shape[2] > MAX_RESOLVED_DIM
+        if index % (intervals // CURVE_INTERVALS) == 0:
+            point = _nonnegative(variance_now)
+            curve.append(Measurement("target_variance_at", *point, t=round(t, 4)))
+    removed_much = (loss - variance).mean() > MAX_REMOVED * variance.mean()
+    is_bound = not exact and (x0.shape[2] > MAX_RESOLVED_DIM or removed_much)
     return [
         Measurement("target_variance", *_nonnegative(variance)),
         Measurement("heldout_loss", *average(loss)),
@@ -44,6 +51,13 @@ def target_variance(field: Field, x0: Tensor, x1: Tensor, exact: bool) -> list[M
         Measurement("coupling_energy", *average(squared_norm(velocity).mean(1) - variance)),
         *curve,
     ]
+
+
+def _fejer_rule(intervals: int) -> list[tuple[float, float]]:
+    """Times in (0, 1) and their weights. They crowd towards both ends, and doubling keeps them."""
+    angles, odd = np.arange(1, intervals) * np.pi / intervals, np.arange(1, intervals, 2)
+    weights = 2 / intervals * np.sin(angles) * (np.sin(angles[:, None] * odd) / odd).sum(1)
+    return list(zip((np.sin(angles / 2) ** 2).tolist(), weights.tolist(), strict=True))
 
 
 def _nonnegative(values: Tensor) -> tuple[float, float]:

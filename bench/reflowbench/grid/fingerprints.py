@@ -1,16 +1,17 @@
 """Hashes of what a result depends on: code, parameters and data content, but never a path."""
 
 import ast
+import dis
 import hashlib
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING
-from functools import cache
+from functools import cache, partial
 from importlib.util import decode_source
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import joblib
@@ -24,7 +25,6 @@ from reflowbench.plugins.loading import loaded_source
 PACKAGE = Path(reflowbench.__file__).parent
 # Wording and discovery, which no number depends on.
 INERT = ("errors", "plugins.catalogue", "transport.memory")
-LIBRARIES = (*sys.stdlib_module_names, "torch", "numpy", "scipy", "pydantic")
 
 
 def digest(*parts: object) -> str:
@@ -51,8 +51,8 @@ class Fingerprints:
 
     def of_module(self, name: str) -> str:
         """One of the package's modules, with all of the package that it imports."""
-        path = _locate(name, PACKAGE)
-        return self._of_source(self._source(path), PACKAGE) if path else name
+        paths = _locate(name, PACKAGE)
+        return self._of_source(self._source(paths[0]), PACKAGE) if paths else name
 
     def of_value(self, value: Any) -> Any:
         if isinstance(value, Plugin):
@@ -64,6 +64,8 @@ class Fingerprints:
             return [Path(value).suffix, self._file(Path(value).expanduser())]
         if isinstance(value, str | int | float | None):
             return value
+        if isinstance(value, list | tuple | set | frozenset | FunctionType) or _parts(value):
+            return digest(self._of_live(value, set()))
         return joblib.hash(value.detach().cpu().numpy() if torch.is_tensor(value) else value)
 
     def _of_class(self, cls: type) -> str:
@@ -74,7 +76,7 @@ class Fingerprints:
                 parts.append(self._of_source(source, Path(vars(module)["__file__"]).parent))
             elif ancestor.__module__.startswith("reflowbench."):
                 parts.append(self.of_module(ancestor.__module__))
-            elif not _is_library(ancestor):
+            elif not _is_library(ancestor.__module__):
                 parts.append(digest(self._of_live(ancestor, set())))
         return digest(cls.__qualname__, parts)
 
@@ -83,31 +85,55 @@ class Fingerprints:
         sources, waiting = {source}, [source]
         while waiting:
             for name in _imported(waiting.pop()):
-                path = _locate(name, folder)
-                if path and (text := self._source(path)) not in sources:
-                    sources.add(text)
-                    waiting.append(text)
+                found = {self._source(path) for path in _locate(name, folder)} - sources
+                sources |= found
+                waiting += found
         return digest(sorted(sources))
 
     def _of_live(self, value: Any, seen: set[int]) -> Any:
         """Code that has no file of its own, as in a notebook: bytecode and the globals it names."""
-        value = getattr(value, "__wrapped__", None) or getattr(value, "fget", None) or value
-        value = getattr(value, "func", value) if hasattr(value, "attrname") else value
-        if isinstance(value, ModuleType):
-            return value.__name__
+        if isinstance(value, type | FunctionType | ModuleType):
+            return self._of_named(value, seen)
         if isinstance(value, CodeType):
-            constants = [self._of_live(constant, seen) for constant in value.co_consts]
-            return [value.co_code.hex(), value.co_names, constants]
+            return [value.co_code.hex(), value.co_names, self._of_live(value.co_consts, seen)]
+        if isinstance(value, set | frozenset):
+            value = sorted(value, key=repr)
         if isinstance(value, list | tuple):
             return [self._of_live(item, seen) for item in value]
-        if not isinstance(value, type | FunctionType):
-            return self.of_value(sorted(value, key=repr) if isinstance(value, frozenset) else value)
-        if value.__module__.startswith("reflowbench."):
-            return self.of_module(value.__module__)
-        if _is_library(value) or id(value) in seen:
-            return value.__qualname__
-        seen.add(id(value))
-        return {name: self._of_live(member, seen) for name, member in _members(value).items()}
+        if (parts := _parts(value)) is None:
+            return self.of_value(value)
+        if id(value) in seen:
+            return "again"
+        return self._of_live(parts, seen | {id(value)})
+
+    def _of_named(self, value: type | FunctionType | ModuleType, seen: set[int]) -> Any:
+        home = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        if home.startswith("reflowbench."):
+            return [value.__name__, self.of_module(home)]
+        if _is_library(home) or id(value) in seen:
+            return value.__name__
+        if not isinstance(value, ModuleType):
+            return self._of_live(list(_members(value).items()), seen | {id(value)})
+        path = Path(value.__file__ or "")
+        return self._of_source(self._source(path), path.parent) if path.suffix == ".py" else home
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """What makes up a wrapper, a mapping or an object of the user's; None for plain data."""
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, torch.nn.Module):
+        return [repr(value), value.state_dict(), [type(part) for part in value.modules()]]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    for wrapped in ("__wrapped__", "fget", "func"):
+        if isinstance(inner := getattr(value, wrapped, None), FunctionType):
+            return [inner]
+    if not isinstance(value, Plugin) and not _is_library(type(value).__module__):
+        return [type(value), getattr(value, "__dict__", None)]
+    return None
 
 
 def _members(value: type | FunctionType) -> dict[str, Any]:
@@ -129,14 +155,19 @@ def _members(value: type | FunctionType) -> dict[str, Any]:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _names(instruction.argval)
 
 
-def _is_library(value: type | FunctionType) -> bool:
-    return value.__module__.partition(".")[0] in LIBRARIES
+def _is_library(module: str) -> bool:
+    """Whether a module is Python's or an installed package's, and not the user's own."""
+    top = module.partition(".")[0]
+    file = getattr(sys.modules.get(top), "__file__", None) or ""
+    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    return top != "__main__" and bool(top in (*sys.stdlib_module_names, "reflowbench") or installed)
 
 
 @cache
@@ -153,18 +184,21 @@ def _imported(source: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def _locate(name: str, folder: Path) -> Path | None:
+def _locate(name: str, folder: Path) -> list[Path]:
+    """The file of one of the package's modules, or the files of a neighbour in `folder`."""
     top, _, inner = name.partition(".")
     if top != "reflowbench":
-        neighbour = folder.joinpath(*name.split(".")).with_suffix(".py")
-        return neighbour if folder != PACKAGE and neighbour.is_file() else None
+        # A package beside the plugin counts as a whole.
+        whole = (folder / top).rglob("*.py") if (folder / top / "__init__.py").is_file() else ()
+        neighbours = (folder.joinpath(*name.split(".")).with_suffix(".py"), *whole)
+        return [path for path in neighbours if folder != PACKAGE and path.is_file()]
     inner = reflowbench.HOMES.get(inner, name).partition(".")[2]
     if not inner or inner in INERT:
-        return None
+        return []
     *packages, module = inner.split(".")
     # In a checkout, the plugin folders lie beside the source root.
     paths = (root.joinpath(*packages, f"{module}.py") for root in (PACKAGE, PACKAGE.parents[1]))
-    return next((path for path in paths if path.is_file()), None)
+    return [path for path in paths if path.is_file()]
 
 
 def _file_digest(path: Path) -> str:

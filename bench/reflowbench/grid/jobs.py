@@ -29,11 +29,11 @@ class TrainJob(CellJob):
 
     step: int = 0
 
-    def task(self, plan: Plan, store: Store) -> Task:
+    def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         node, teacher = self.node, self.node.teacher
         teachers = [store.read("weights", teacher.weights_key(s)) for s in self.seeds if teacher]
         resumed = [store.read("checkpoints", node.weights_key(s)) for s in self.seeds if self.step]
-        limit = plan.study.checkpoint_seconds
+        limit = min(plan.study.checkpoint_seconds, seconds_left)
         return partial(tasks.train_seeds, node.stage, list(self.seeds), teachers, resumed, limit)
 
 
@@ -41,7 +41,7 @@ class TrainJob(CellJob):
 class EvaluateJob(CellJob):
     """One seed."""
 
-    def task(self, plan: Plan, store: Store) -> Task:
+    def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         node, (seed,) = self.node, self.seeds
         weights = store.read("weights", node.weights_key(seed))
         teacher = store.read("weights", node.teacher.weights_key(seed)) if node.teacher else None
@@ -55,7 +55,7 @@ class EvaluateJob(CellJob):
 class SweepJob:
     dataset_key: str
 
-    def task(self, plan: Plan, store: Store) -> Task:
+    def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         dataset = plan.datasets[self.dataset_key]
         return partial(tasks.sweep_dataset, dataset, plan.study.evaluation.sweep_batch)
 

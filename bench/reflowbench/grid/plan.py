@@ -128,7 +128,10 @@ class Plan:
         """Add the block's nodes, and return it with every spec complete."""
         datasets = self._resolve(block.datasets or self.study.datasets, "data set")
         methods = self._resolve(block.methods or self.study.methods, "method")
-        controls = self._resolve(block.controls, "method")
+        controls = self._resolve(
+            block.controls if "controls" in block.model_fields_set else self.study.controls,
+            "method",
+        )
         step_counts = block.steps or self.study.steps
         self._count += len(datasets) * len(methods) * len(step_counts) * len(self.seeds)
         self._require_within_limit(self._count)

@@ -88,7 +88,7 @@ def run_on(
     deadline: float = math.inf,
     console: Console | None = None,
 ) -> None:
-    """No job starts after `deadline`, a time.monotonic()."""
+    """At `deadline`, a time.monotonic(), training pauses and no further job starts."""
     store = Store(folder)
     with store.exclusive():
         agenda, progress = Agenda(plan, store), RunProgress(console or Console(stderr=True))
@@ -113,7 +113,7 @@ def _work_through(agenda: Agenda, workers: Workers, progress: RunProgress, deadl
     while running or (agenda and time.monotonic() < deadline):
         while agenda and time.monotonic() < deadline and (free := workers.free()):
             job = agenda.take(free[0], workers=running + len(free))
-            task = job.task(plan, store)
+            task = job.task(plan, store, deadline - time.monotonic())
             try:
                 shipment = shipper.pack(task, plan.datasets[job.dataset_key])
             except Exception as error:

@@ -86,6 +86,9 @@ def read_study(study: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
     if given.keys() & {"datasets", "methods"}:
         written.pop("extra", None)
         written.pop("published", None)
+    if "steps" in given and isinstance(written.get("extra"), list):
+        for block in filter(lambda block: isinstance(block, dict), written["extra"]):
+            block.pop("steps", None)
     if "methods" in given:
         written.pop("controls", None)
     for key, value in given.items():

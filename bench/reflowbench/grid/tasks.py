@@ -56,7 +56,7 @@ class Seat:
 def execute(shipment: Shipment, device: str, threads: int) -> Any:
     """Run a packed task. Whatever it raises comes back as a Failure."""
     try:
-        _settle()
+        _settle(device)
         task: Callable[[Seat], Any] = _receiver.unpack(shipment)
         return task(Seat(torch.device(device), threads))
     except (Exception, SystemExit) as error:
@@ -132,9 +132,11 @@ def sweep_dataset(dataset: Dataset, largest: int, seat: Seat) -> list[dict[str, 
 
 
 @cache
-def _settle() -> None:
+def _settle(device: str) -> None:
     """Once a process: one thread, and the slow first calls, which no method should be charged."""
     torch.set_num_threads(1)
     warm_up()
-    torch.optim.AdamW([torch.zeros(1)], fused=True).step()
+    weight = torch.ones(1, 8, 8, device=device if torch.cuda.is_available() else "cpu")
+    torch.bmm(weight.requires_grad_(), weight).sum().backward()
+    torch.optim.AdamW([weight], fused=True).step()
     threadpool_limits(1)

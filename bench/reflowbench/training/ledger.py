@@ -1,6 +1,6 @@
 """What a flow has cost, its teachers included."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -37,3 +37,14 @@ class Ledger:
         start = perf_counter()
         yield
         setattr(self, phase, getattr(self, phase) + perf_counter() - start)
+
+
+def share_out(seconds: float, ledgers: Sequence[Ledger], opening: Sequence[Ledger]) -> None:
+    """Make a stack's charges since `opening` add up to the `seconds` that it took."""
+    own = sum(now.seconds - before.seconds for now, before in zip(ledgers, opening, strict=True))
+    # Seeds that were paired side by side on threads have counted the same seconds several times.
+    excess = max(1 - seconds / own, 0)
+    for now, before in zip(ledgers, opening, strict=True):
+        now.seconds_sample -= excess * (now.seconds_sample - before.seconds_sample)
+        now.seconds_pair -= excess * (now.seconds_pair - before.seconds_pair)
+        now.seconds_train += max(seconds - own, 0) / len(ledgers)

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from reflowbench.plugins.dataset import Dataset, Field
 from reflowbench.plugins.method import Method
+from reflowbench.randomness import stream
 from reflowbench.training.frame import fit_frame
+from reflowbench.training.ledger import share_out
 from reflowbench.training.networks import Network, make_network, stack
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.protocol import Training
@@ -55,6 +57,7 @@ class Stage:
         self, seed: int, snapshot: Snapshot, teacher: Snapshot | None, device: torch.device
     ) -> PairStream:
         taught_by = self.teacher()
+        device = torch.device("cpu") if self.method.on_host else device
         flow = taught_by.field(teacher, device) if taught_by and teacher else None
         return PairStream(self.method, self.dataset, self.training, seed, snapshot, flow, device)
 
@@ -80,7 +83,7 @@ def train(
     snapshots = list(resume) or [
         Snapshot(ledger=teacher.ledger.inherited()) if teacher else Snapshot() for teacher in taught
     ]
-    opening = [snapshot.ledger.seconds for snapshot in snapshots]
+    opening = [replace(snapshot.ledger) for snapshot in snapshots]
     streams = [stage.pairs(*seat, device) for seat in zip(seeds, snapshots, taught, strict=True)]
     with ThreadPoolExecutor(threads) as pool:
         spread = pool.map if threads > 1 and stage.method.on_host else map
@@ -89,10 +92,7 @@ def train(
                 _begin(stage, pairs, teacher)
         _optimise(stage, streams, device, spread, deadline=start + seconds)
 
-    # Whatever was not charged to sampling or pairing was shared by the whole stack.
-    own = [snapshot.ledger.seconds - at for snapshot, at in zip(snapshots, opening, strict=True)]
-    for snapshot in snapshots:
-        snapshot.ledger.seconds_train += max(perf_counter() - start - sum(own), 0) / len(seeds)
+    share_out(perf_counter() - start, [snapshot.ledger for snapshot in snapshots], opening)
     return snapshots
 
 
@@ -145,8 +145,10 @@ def _paths(
     training = stage.training
     x0, x1 = pairs.block(block, steps * training.batch)
     if block == 0 and network.preconditioned:
+        # Every stage takes the first one's draws, so that a warm start finds its teacher's axes.
+        rng = stream(pairs.seed, "frame", 0, 0)
         pairs.snapshot.frame = fit_frame(
-            pairs.source, pairs.target, (x0, x1), training.path_noise, pairs.rng("frame")
+            pairs.source, pairs.target, (x0, x1), training.path_noise, rng
         )
     # Each gradient batch spreads its times evenly; the pairs are in random order already.
     jitter = torch.rand(steps, training.batch, generator=pairs.rng("times", block))

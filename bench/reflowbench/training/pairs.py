@@ -34,7 +34,7 @@ class PairStream:
     ) -> None:
         self.method, self.snapshot, self.seed = method, snapshot, seed
         self.stage = len(lineage(method)) - 1
-        self.device = torch.device("cpu") if method.on_host else device
+        self.device = device
         self.batch = coupling_batch(method) or training.batch
         snapshot.state = {name: value.to(self.device) for name, value in snapshot.state.items()}
         self.ctx = Context(self.rng("unused"), dataset, teacher, snapshot.state)
@@ -55,6 +55,12 @@ class PairStream:
         self._block = self.whole_batches(max(self._chunk, training.batch))
         self.block_steps = self._block // training.batch
 
+    @property
+    def training_set(self) -> Tensor:
+        if self._training_set is None:
+            return self.target(PREPARED_POINTS, stream(self.seed, "target set"))
+        return self._training_set
+
     def rng(self, purpose: str, index: int = 0, on_device: bool = False) -> torch.Generator:
         device = self.device if on_device else "cpu"
         return stream(self.seed, purpose, self.stage, index, device=device)
@@ -65,11 +71,8 @@ class PairStream:
     def prepare(self) -> None:
         """The method's work on the whole training set, and its reusable pairs."""
         with self.snapshot.ledger.charge("seconds_pair"):
-            points = self._training_set
-            if points is None:
-                points = self.target(PREPARED_POINTS, stream(self.seed, "target set"))
             self.ctx.rng = self.rng("prepare", on_device=True)
-            self.method.prepare(points.to(self.device), self.ctx)
+            self.method.prepare(self.training_set.to(self.device), self.ctx)
         if count := self.method.schedule().pairs:
             starts = range(0, count, self._block)
             blocks = [self._fresh(i, min(self._block, count - at)) for i, at in enumerate(starts)]
