@@ -34,9 +34,7 @@ class Context:
         if self.teacher is None:
             raise TypeError("ctx.flow needs a teacher: return a method from teacher().")
         self.teacher_calls += nfe * len(x0)
-        # On a CPU, a few points at a time stay in the cache.
-        parts = x0.split(1024 if x0.is_cpu else len(x0))
-        return torch.cat([solve(self.teacher, part, solver, nfe) for part in parts])
+        return solve(self.teacher, x0, solver, nfe)
 
     def record(self, name: str, value: float | Tensor) -> None:
         """Keep a diagnostic, one number or several. Its mean over training becomes a metric."""

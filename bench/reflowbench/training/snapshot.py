@@ -36,7 +36,9 @@ class Snapshot:
         weights, frame = stack([self.weights], device), stack([self.frame], device)
 
         def trained(x: Tensor, t: float) -> Tensor:
-            return network.velocity(weights, frame, x[None], x.new_full((1, 1, 1), t))[0]
+            # On a CPU, a few points at a time stay in the cache.
+            parts, time = x[None].split(2048 if x.is_cpu else len(x), 1), x.new_full((1, 1, 1), t)
+            return torch.cat([network.velocity(weights, frame, part, time)[0] for part in parts])
 
         return trained
 
