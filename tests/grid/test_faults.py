@@ -131,15 +131,16 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
 def test_twenty_kills_lose_no_finished_cell(cli, tiny_study, run_here, numbers, tmp_path):
     tiny_study.write_text("checkpoint_seconds = 0.2" + tiny_study.read_text())
     steps, moments, finished = list(range(500, 512)), random.Random(0), {}
-    command = ["run", tiny_study, *LONG, *(word for n in steps for word in ("--steps", n))]
+    command = ["run", tiny_study, *LONG, "-m", "independent", "--cpus", 2]
+    command += [word for n in steps for word in ("--steps", n)]
     for kill in range(20):
-        before, delay, began = stored(tmp_path, "*"), moments.uniform(0, 1), []
+        before, delay, began = stored(tmp_path, "*"), moments.uniform(0, 0.5), []
 
         def ready(before=before, delay=delay, began=began, early=kill % 5 == 0):
-            # Most kills fall in the second after work is first stored; some during start-up.
+            # Most kills fall soon after work is first stored; some during start-up.
             if not began and (early or stored(tmp_path, "*") != before):
                 began.append(time.monotonic())
-            return began and time.monotonic() > began[0] + delay * (6 if early else 1)
+            return began and time.monotonic() > began[0] + delay * (12 if early else 1)
 
         process = cli(*command, wait=False)
         interrupt(process, signal.SIGKILL, ready)
@@ -148,6 +149,7 @@ def test_twenty_kills_lose_no_finished_cell(cli, tiny_study, run_here, numbers, 
         finished = stored(tmp_path, "records")
     assert [json.loads(record) for record in finished.values()]
     assert cli(*command).status == 0
-    unbroken = run_here(tmp_path / "unbroken", methods=[LONG[1], LONG[3]], seeds=2, steps=steps)
+    methods = [LONG[1], LONG[3], "independent"]
+    unbroken = run_here(tmp_path / "unbroken", methods=methods, seeds=2, steps=steps)
     resumed = read_results(tmp_path / "out").metrics
     pd.testing.assert_frame_equal(numbers(resumed), numbers(unbroken.metrics), rtol=1e-3, atol=1e-4)
