@@ -103,7 +103,7 @@ def test_the_stack_steps_as_torch_modules_do():
     module = nn.Sequential(nn.Linear(3, 8), nn.SELU(), nn.Linear(8, 2))
     for parameter, value in zip(module.parameters(), weights.values(), strict=True):
         parameter.data = value[1].squeeze(1).clone()
-    stepper = Stepper(network, weights, training)
+    stepper = Stepper(network, weights, training, taken=0)
     optimiser = torch.optim.AdamW(module.parameters(), 0.01, (0.9, 0.99), weight_decay=0.1)
     for step in range(5):
         inputs, targets = torch.randn(2, 5, 32, generator=stream(step)).split([3, 2], 1)

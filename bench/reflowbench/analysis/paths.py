@@ -91,7 +91,9 @@ def lipschitz(field: Field, paths: Paths, rng: torch.Generator) -> float:
         # Each time starts from the last one's direction, so two rounds go a long way.
         for _ in range(2):
             image = _unit(field(x + nudge * direction, t) - velocity.detach())
-            (pulled,) = torch.autograd.grad(velocity, point, image, retain_graph=True)
+            with torch.enable_grad():
+                along = (velocity * image).sum()
+            (pulled,) = torch.autograd.grad(along, point, retain_graph=True)
             norms = pulled.norm(dim=1, keepdim=True)
             direction = torch.where(norms > 0, _unit(pulled), direction)
         largest.append(norms.max())

@@ -138,5 +138,4 @@ def _settle(device: str) -> None:
     warm_up()
     weight = torch.ones(1, 8, 8, device=device if torch.cuda.is_available() else "cpu")
     torch.bmm(weight.requires_grad_(), weight).sum().backward()
-    torch.optim.AdamW([weight], fused=True).step()
     threadpool_limits(1)

@@ -112,10 +112,10 @@ def _optimise(
     training, network, steps = stage.training, stage.network(), stage.steps
     snapshots = [pairs.snapshot for pairs in streams]
     weights = stack([snapshot.weights for snapshot in snapshots], device)
-    stepper = make_stepper(network, weights, training)
-    stepper.restore(stack([snapshot.optimiser for snapshot in snapshots], device))
-
     step = first = len(snapshots[0].losses)
+    stepper = make_stepper(network, weights, training, taken=first)
+    stepper.state.update(stack([snapshot.optimiser for snapshot in snapshots], device))
+
     losses, frame = [], None
     while step < steps and (step == first or perf_counter() < deadline):
         block = step // streams[0].block_steps
@@ -134,7 +134,8 @@ def _optimise(
         scale = snapshot.frame["scale"].item() if snapshot.frame else 1
         snapshot.losses = torch.cat([snapshot.losses, history[seat] * scale**2])
         snapshot.ledger.total_steps += step - first
-        snapshot.optimiser = stepper.state_of(seat) if step < steps else {}
+        unfinished = stepper.state if step < steps else {}
+        snapshot.optimiser = {name: value[seat] for name, value in unfinished.items()}
         snapshot.pool = snapshot.pool if step < steps else {}
 
 

@@ -1,27 +1,39 @@
 """One optimiser step on a stack of seeds; on CUDA, replayed as a graph."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 from reflowbench.training.frame import Tensors
 from reflowbench.training.networks import Network
 from reflowbench.training.protocol import Training
 
-# CUDA allocates its work spaces and the optimiser its state in these steps, outside the capture.
+# CUDA allocates its work spaces in these steps, outside the capture.
 EAGER_STEPS = 3
+MOMENTS = ("first", "second")
 
 
 class Stepper:
     """Seeds never interact: each has its own loss, and the optimisers work element by element."""
 
-    def __init__(self, network: Network, weights: Tensors, training: Training) -> None:
-        self.network, self.weights = network, weights
-        self.learned = {name: value for name, value in weights.items() if network.trainable(name)}
-        parameters = [value.requires_grad_() for value in self.learned.values()]
-        self.rate = torch.zeros((), device=parameters[0].device)
-        self.optimiser = _optimiser(parameters, self.rate, training)
+    def __init__(self, network: Network, weights: Tensors, training: Training, taken: int) -> None:
+        self.network, self.weights, self.training = network, weights, training
+        self.learned = {
+            name: value.requires_grad_()
+            for name, value in weights.items()
+            if network.trainable(name)
+        }
+        self.rate = torch.zeros((), device=next(iter(weights.values())).device)
+        self.counts = [self.rate + taken for _ in self.learned]
+        # The optimiser's moments. Like the weights, they have the seeds along their first axis.
+        self.state = {
+            f"{moment}/{name}": torch.zeros_like(value)
+            for moment in MOMENTS
+            for name, value in self.learned.items()
+        }
 
     def __call__(self, inputs: Tensor, targets: Tensor, rate: float) -> Tensor:
         """Take a step and return each seed's sum of squared errors before it."""
@@ -29,33 +41,34 @@ class Stepper:
         return self._step(inputs, targets)
 
     def _step(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        for parameter in self.learned.values():
-            parameter.grad = None
+        parameters = list(self.learned.values())
         output = self.network.output(self.weights, inputs)
-        error = output.detach() - targets
-        output.backward(error * (2 / error[0].numel()))
-        self.optimiser.step()
-        return error.square_().sum((1, 2))
+        errors = (output - targets).square().sum((1, 2))
+        loss = errors.sum() / output[0].numel()
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        with torch.no_grad():
+            self._update(parameters, [gradient.contiguous() for gradient in gradients])
+        return errors.detach()
 
-    def state_of(self, seed: int) -> Tensors:
-        return {
-            f"{moment}/{name}": value[seed] if value.ndim else value
-            for name, parameter in self.learned.items()
-            for moment, value in self.optimiser.state[parameter].items()
-        }
-
-    def restore(self, stacked: Tensors) -> None:
-        """Take back the stack of what `state_of` gave."""
-        for path, value in stacked.items():
-            moment, _, name = path.partition("/")
-            self.optimiser.state[self.learned[name]][moment] = (
-                value[0] if moment == "step" else value
+    def _update(self, parameters: list[Tensor], gradients: list[Tensor]) -> None:
+        """By torch.optim's functions: its classes import a compiler, which takes a second."""
+        first, second = ([self.state[f"{m}/{name}"] for name in self.learned] for m in MOMENTS)
+        training = self.training
+        shared: dict[str, Any] = {"lr": self.rate, "weight_decay": training.weight_decay}
+        shared |= {"fused": True, "maximize": False}
+        if training.optimiser == "sgd":
+            sgd(
+                parameters, gradients, [*first], momentum=0.9, dampening=0, nesterov=False, **shared
             )
+            return
+        shared |= {"beta1": 0.9, "beta2": training.beta2, "eps": 1e-8, "amsgrad": False}
+        shared |= {"decoupled_weight_decay": training.optimiser == "adamw"}
+        adam(parameters, gradients, first, second, [], self.counts, **shared)
 
 
 class GraphStepper(Stepper):
-    def __init__(self, network: Network, weights: Tensors, training: Training) -> None:
-        super().__init__(network, weights, training)
+    def __init__(self, network: Network, weights: Tensors, training: Training, taken: int) -> None:
+        super().__init__(network, weights, training, taken)
         self.eager_steps = 0
         self.graph: torch.cuda.CUDAGraph | None = None
 
@@ -79,24 +92,7 @@ class GraphStepper(Stepper):
         return self.losses.clone()
 
 
-def make_stepper(network: Network, weights: Tensors, training: Training) -> Stepper:
+def make_stepper(network: Network, weights: Tensors, training: Training, taken: int) -> Stepper:
     # A user's module may synchronise with the host, which a capture forbids.
     graphed = next(iter(weights.values())).is_cuda and isinstance(training.network, str)
-    return (GraphStepper if graphed else Stepper)(network, weights, training)
-
-
-def _optimiser(
-    parameters: Sequence[Tensor], rate: Tensor, training: Training
-) -> torch.optim.Optimizer:
-    decay = training.weight_decay
-    if training.optimiser == "sgd":
-        return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=True)
-    adam = torch.optim.AdamW if training.optimiser == "adamw" else torch.optim.Adam
-    return adam(
-        parameters,
-        rate,
-        (0.9, training.beta2),
-        weight_decay=decay,
-        fused=True,
-        capturable=rate.is_cuda,
-    )
+    return (GraphStepper if graphed else Stepper)(network, weights, training, taken)
