@@ -11,8 +11,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from reflowbench.analysis.coupling import batch_sweep
-from reflowbench.analysis.evaluate import evaluate
-from reflowbench.analysis.reference import Reference, make_reference
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.grid.hardware import device_label
 from reflowbench.grid.shipping import Receiver, Shipment
@@ -25,7 +23,7 @@ from reflowbench.transport.warmup import warm_up
 
 REFERENCES_KEPT = 32
 _receiver = Receiver()
-_references: dict[tuple[str, int, str], Reference] = {}
+_references: dict[tuple[str, int, str], Any] = {}
 
 
 @dataclass(frozen=True)
@@ -103,6 +101,10 @@ def evaluate_seed(
     dataset_key: str,
     seat: Seat,
 ) -> list[dict[str, Any]]:
+    # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+    from reflowbench.analysis.evaluate import evaluate
+    from reflowbench.analysis.reference import make_reference
+
     start = perf_counter()
     key = (dataset_key, seed, repr(evaluation))
     if key not in _references:
