@@ -6,6 +6,7 @@ import random
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -104,7 +105,12 @@ def interrupt(process, number, ready):
 
 
 def stored(folder, shelf):
-    return {path: path.read_bytes() for path in folder.glob(f"out/store/{shelf}/[!.]*")}
+    contents = {}
+    for path in folder.glob(f"out/store/{shelf}/[!.]*"):
+        # A running study removes each checkpoint that it has finished with.
+        with suppress(FileNotFoundError):
+            contents[path] = path.read_bytes()
+    return contents
 
 
 def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
@@ -114,7 +120,9 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
     command = ["run", tiny_study, *LONG, "--steps", 1200]
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         before = stored(tmp_path, "checkpoints")
-        process = cli(*command, wait=False, start_new_session=True)
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        process = cli(*command, wait=False, start_new_session=True, preexec_fn=heed)
         output = interrupt(process, number, lambda b=before: stored(tmp_path, "checkpoints") != b)
         assert process.returncode != 0
         assert "Traceback" not in output
