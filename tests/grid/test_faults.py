@@ -138,7 +138,7 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
 @pytest.mark.slow
 def test_twenty_kills_lose_no_finished_cell(cli, tiny_study, run_here, numbers, tmp_path):
     tiny_study.write_text("checkpoint_seconds = 0.2" + tiny_study.read_text())
-    steps, moments, finished = list(range(500, 512)), random.Random(0), {}
+    steps, moments, finished = list(range(500, 516)), random.Random(0), {}
     command = ["run", tiny_study, *LONG, "-m", "independent", "--cpus", 2]
     command += [word for n in steps for word in ("--steps", n)]
     for kill in range(20):
