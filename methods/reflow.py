@@ -4,8 +4,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method, Schedule
-from reflowbench.analysis.ode import FixedSolver, uniform_times
 from reflowbench.methods.independent import Independent
+from reflowbench.ode import FixedSolver, uniform_times
 
 
 class Reflow(Method):

@@ -9,13 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from reflowbench.analysis.adaptive import dopri5
-from reflowbench.analysis.ode import march, solve, uniform_times
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import InputError, StoreError, unknown
 from reflowbench.files.write import write_samples
 from reflowbench.grid.fingerprints import data_digest
 from reflowbench.grid.plan import dataset_labels, resolve_network, weights_key
 from reflowbench.grid.store import Store
+from reflowbench.ode import march, solve, uniform_times
 from reflowbench.plugins.dataset import Dataset, Field
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import parse, resolve

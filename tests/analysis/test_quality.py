@@ -79,6 +79,17 @@ def test_real_against_real_is_zero_on_average(metric):
     assert abs(values.mean()) < 3.5 * values.std() / 60**0.5
 
 
+@pytest.mark.parametrize("metric", ["mmd", "energy_distance"])
+@pytest.mark.parametrize(("dim", "scale"), [(2, 1), (2, 0.6), (32, 1), (32, 0.6)])
+def test_a_kernel_scores_stderr_is_its_spread_over_draws_at_the_floor_and_off_it(
+    metric, dim, scale
+):
+    draws = torch.randn(200, 2, 128, dim, generator=stream(0))
+    rows = [Judge(real).score(scale * samples, [metric])[0] for real, samples in draws]
+    typical = np.median([row.stderr for row in rows])
+    assert typical == pytest.approx(np.std([row.value for row in rows]), rel=0.3)
+
+
 def test_a_nan_sample_is_an_error_and_not_a_perfect_score():
     real, samples = torch.randn(2, 64, 2, generator=stream(0))
     samples[5, 1] = torch.nan

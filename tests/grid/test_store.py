@@ -33,6 +33,14 @@ def test_a_second_run_does_only_what_is_missing(run_here, numbers, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("unit", "offset"), [(1e-5, 0), (1, 0), (0.01, 50), (1e5, 0)])
+def test_a_stored_picture_keeps_its_detail_in_any_units(run_here, unit, offset):
+    grid = np.random.default_rng(0).integers(8, size=(200, 2))
+    data = rb.data(offset + unit * (grid + 0.5), standardise=False)
+    (picture,) = run_here(datasets=data).pictures.values()
+    np.testing.assert_allclose((picture["target"] - offset) / unit % 1, 0.5, atol=0.01)
+
+
 def test_reflow_is_charged_for_a_teacher_that_came_from_the_store(run_here):
     teacher = run_here().metrics.iloc[0]
     student = run_here(methods=REFLOW).metrics.iloc[0]

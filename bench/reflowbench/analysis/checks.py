@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average
+from reflowbench.analysis.measurement import Measurement, average, squared_distances
 from reflowbench.analysis.paths import TOLERANCE
-from reflowbench.analysis.quality import squared_distances
 from reflowbench.analysis.reference import MOMENTS
 
 NOISE = 3

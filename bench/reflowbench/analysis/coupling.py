@@ -9,6 +9,7 @@ from reflowbench.analysis.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.method import take
 from reflowbench.randomness import Sampler
 from reflowbench.transport.assignment import assign
+from reflowbench.transport.crossing import lines_cross
 
 # Two lines conflict if they come this much closer, at one time, than they are at either end.
 CONFLICT = 0.1
@@ -34,8 +35,7 @@ def line_geometry(x0: Tensor, x1: Tensor) -> list[Measurement]:
     if x0.shape[2] == 2:
         closest = (start * end - mixed**2) / (start + end - 2 * mixed)
         shares["conflicts"] = opposed & (closest < CONFLICT**2 * torch.minimum(start, end))
-        a, b, c, d = x0[:, i], x1[:, i], x0[:, j], x1[:, j]
-        shares["crossings"] = _separates(a, b, c, d) & _separates(c, d, a, b)
+        shares["crossings"] = lines_cross(x0[:, i], x1[:, i], x0[:, j], x1[:, j])
     return [Measurement(name, *average(hit.double().mean(1))) for name, hit in shares.items()]
 
 
@@ -74,13 +74,3 @@ def batch_sweep(
         units = saved.mean(1) if len(a) >= 8 else saved.flatten()
         rows.append((batch, Measurement("cost_removed", *average(units / costs.mean()))))
     return rows
-
-
-def _separates(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> Tensor:
-    """Whether c and d lie on opposite sides of the line through a and b."""
-
-    def side(point: Tensor) -> Tensor:
-        line, offset = b - a, point - a
-        return line[..., 0] * offset[..., 1] - line[..., 1] * offset[..., 0]
-
-    return side(c) * side(d) < 0

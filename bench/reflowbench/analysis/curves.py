@@ -8,10 +8,10 @@ from torch import Tensor
 
 from reflowbench.analysis.adaptive import dopri5
 from reflowbench.analysis.measurement import Measurement, average, root, squared_norm
-from reflowbench.analysis.ode import SCHEMES, solve
 from reflowbench.analysis.quality import Judge
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import ConvergenceError
+from reflowbench.ode import SCHEMES, solve
 from reflowbench.plugins.dataset import Field
 
 

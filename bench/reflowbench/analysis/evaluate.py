@@ -10,13 +10,13 @@ from reflowbench.analysis import checks, paths
 from reflowbench.analysis.coupling import line_geometry, marginal_shift
 from reflowbench.analysis.curves import euler_bounds, nfe_curves, solver_orders
 from reflowbench.analysis.measurement import Measurement, average, squared_norm
-from reflowbench.analysis.ode import solve
 from reflowbench.analysis.quality import Judge
 from reflowbench.analysis.reference import MOMENTS, QUALITY, Reference
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average
 from reflowbench.analysis.variance import target_variance
 from reflowbench.errors import ConvergenceError
+from reflowbench.ode import solve
 from reflowbench.plugins.dataset import Dataset, Field
 from reflowbench.plugins.method import take
 from reflowbench.training.loop import Stage

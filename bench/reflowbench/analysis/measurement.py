@@ -31,3 +31,9 @@ def root(square: float, stderr: float) -> tuple[float, float]:
 
 def squared_norm(x: Tensor) -> Tensor:
     return x.square().sum(-1)
+
+
+def squared_distances(x: Tensor, y: Tensor) -> Tensor:
+    """(k, n, d) and (k, m, d) -> (k, n, m). Centre the points first: offsets cost digits."""
+    norms = squared_norm(x)[:, :, None] + squared_norm(y)[:, None]
+    return norms.baddbmm_(x, y.mT, alpha=-2).clamp_min_(0)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from reflowbench.analysis.measurement import squared_norm
-from reflowbench.analysis.ode import march
 from reflowbench.errors import ConvergenceError
+from reflowbench.ode import march
 from reflowbench.plugins.dataset import Field
 
 PROBES = 256

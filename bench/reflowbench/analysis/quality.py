@@ -7,7 +7,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average, root, squared_norm
+from reflowbench.analysis.discrepancy import Kernel, Similarity, discrepancy, similarity
+from reflowbench.analysis.measurement import (
+    Measurement,
+    average,
+    root,
+    squared_distances,
+    squared_norm,
+)
 from reflowbench.plugins.method import take
 from reflowbench.randomness import stream
 from reflowbench.transport.assignment import assign
@@ -26,20 +33,8 @@ class Judge:
     real: Tensor
 
     def score(self, samples: Tensor, metrics: Iterable[str]) -> list[Measurement]:
-        """A standard error is the spread of the statistic over disjoint folds of both sets."""
-        samples = (samples - self._centre)[None]
-        measurements = []
-        for metric in metrics:
-            statistic: Callable[[Tensor, _Real], Tensor] = getattr(self, f"_{metric}")
-            x, (real, folded) = samples[:, :PAIRWISE_POINTS], self._capped
-            if metric == "w2":
-                x, real, folded = samples, *_with_folds(self.real - self._centre)
-            value = float(statistic(x, real))
-            stderr = average(statistic(_folds(x), folded))[1]
-            if metric in ("w2", "sliced_w2"):
-                value, stderr = root(value, stderr)
-            measurements.append(Measurement(metric, value, stderr))
-        return measurements
+        samples = samples - self._centre
+        return [Measurement(metric, *self._measure(samples, metric)) for metric in metrics]
 
     def companions(self, samples: Tensor, metrics: Iterable[str], name: str) -> list[Measurement]:
         """The scores of a floor or a baseline, as METRIC_NAME."""
@@ -51,6 +46,17 @@ class Judge:
         """The root of the total variance."""
         return float(self.real.var(0).sum().sqrt().clamp_min(1e-20))
 
+    def _measure(self, samples: Tensor, metric: str) -> tuple[float, float]:
+        """But for a kernel's, the standard error is from disjoint folds of both sets."""
+        x, (real, folded) = samples[:PAIRWISE_POINTS], self._capped
+        if kernel := {"mmd": self._kernel, "energy_distance": _negative_distance}.get(metric):
+            return real.discrepancy(x, kernel)
+        if metric == "w2":
+            x, real, folded = samples, *_with_folds(self.real - self._centre)
+        statistic: Callable[[Tensor, _Real], Tensor] = getattr(self, f"_{metric}")
+        value, stderr = float(statistic(x[None], real)), average(statistic(_folds(x), folded))[1]
+        return root(value, stderr) if metric in ("w2", "sliced_w2") else (value, stderr)
+
     def _w2(self, x: Tensor, real: "_Real") -> Tensor:
         return squared_norm(x - take(real.points, assign(x, real.points))).mean(1)
 
@@ -59,12 +65,6 @@ class Judge:
         axes = torch.nn.functional.normalize(axes)
         ours, theirs = ((axes @ points.mT).sort(2).values for points in (x, real.points))
         return (ours - theirs).square().mean((1, 2))
-
-    def _mmd(self, x: Tensor, real: "_Real") -> Tensor:
-        return real.discrepancy(x, self._kernel)
-
-    def _energy_distance(self, x: Tensor, real: "_Real") -> Tensor:
-        return real.discrepancy(x, _negative_distance)
 
     def _variance_ratio(self, x: Tensor, real: "_Real") -> Tensor:
         return x.var(1).sum(1) / real.points.var(1).sum(1).clamp_min(1e-30)
@@ -117,7 +117,7 @@ class _Real:
 
     def __init__(self, points: Tensor) -> None:
         self.points = points
-        self._similarity: dict[str, Tensor] = {}
+        self._similarity: dict[str, Similarity] = {}
 
     @cached_property
     def reach(self) -> Tensor:
@@ -130,43 +130,26 @@ class _Real:
     def within_reach(self, x: Tensor) -> Tensor:
         return squared_distances(x, self.points) <= self.reach[:, None]
 
-    def discrepancy(self, x: Tensor, kernel: Callable[[Tensor], Tensor]) -> Tensor:
-        """The unbiased squared maximum mean discrepancy under a kernel of squared distance."""
+    def discrepancy(self, x: Tensor, kernel: Kernel) -> tuple[float, float]:
+        """Of points (n, d) from the stack's only set."""
+        (y,) = self.points
         if kernel.__name__ not in self._similarity:
-            self._similarity[kernel.__name__] = _mean_kernel(self.points, self.points, kernel)
-        across = _mean_kernel(x, self.points, kernel)
-        return _mean_kernel(x, x, kernel) + self._similarity[kernel.__name__] - 2 * across
-
-
-def squared_distances(x: Tensor, y: Tensor) -> Tensor:
-    """(k, n, d) and (k, m, d) -> (k, n, m). Centre the points first: offsets cost digits."""
-    norms = squared_norm(x)[:, :, None] + squared_norm(y)[:, None]
-    return norms.baddbmm_(x, y.mT, alpha=-2).clamp_min_(0)
+            self._similarity[kernel.__name__] = similarity(y, y, kernel)
+        own = self._similarity[kernel.__name__]
+        return discrepancy(similarity(x, x, kernel), own, similarity(x, y, kernel))
 
 
 def _negative_distance(squares: Tensor) -> Tensor:
     return squares.sqrt_().neg_()
 
 
-def _mean_kernel(x: Tensor, y: Tensor, kernel: Callable[[Tensor], Tensor]) -> Tensor:
-    """The mean over pairs of points, leaving out a point paired with itself."""
-    rows = max(2**16 // (len(y) * y.shape[1]), 32) if x.is_cpu else 2048
-    total = torch.zeros(len(x), dtype=torch.float64, device=x.device)
-    for index, block in enumerate(x.split(rows, 1)):
-        values = kernel(squared_distances(block, y))
-        if x is y:
-            values.diagonal(index * rows, 1, 2).zero_()
-        total += values.sum((1, 2))
-    return total / (x.shape[1] * (y.shape[1] - (x is y)))
-
-
 def _with_folds(points: Tensor) -> tuple[_Real, _Real]:
-    return _Real(points[None]), _Real(_folds(points[None]))
+    return _Real(points[None]), _Real(_folds(points))
 
 
 def _folds(x: Tensor) -> Tensor:
-    count = min(FOLDS, x.shape[1] // 4)
-    return x[0, : x.shape[1] // count * count].unflatten(0, (count, -1))
+    count = min(FOLDS, len(x) // 4)
+    return x[: len(x) // count * count].unflatten(0, (count, -1))
 
 
 def _halves(x: Tensor, y: Tensor) -> Iterable[tuple[Tensor, Tensor]]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from reflowbench.analysis.ode import FixedSolver
+from reflowbench.ode import FixedSolver
 from reflowbench.training.protocol import Settings
 
 

@@ -99,9 +99,11 @@ def _digits(value: Any, digits: int = 7) -> Any:
 
 
 def _compact(values: Any) -> Any:
-    """Half precision is ample for a picture, unless the data lie far from the origin."""
+    """Half precision where it is ample: not for data that are tiny, huge or far from the origin."""
     array = np.array(values, dtype=np.float32)
-    return array.astype(np.float16) if np.abs(array).max() < 64 else array
+    spread = array.reshape(-1, array.shape[-1]).std(0).max()
+    ample = spread > 1e-3 and np.abs(array).max() < min(64 * spread, 1e4)
+    return array.astype(np.float16) if ample else array
 
 
 def _identity(plan: Plan) -> str:

@@ -1,5 +1,6 @@
 """What a worker does. A task takes bytes and gives bytes: it needs no disk and keeps no result."""
 
+import math
 import traceback
 from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass
@@ -119,9 +120,7 @@ def evaluate_seed(
         "seconds_evaluate": perf_counter() - start,
         "flags": "+".join(assessment.flags),
     }
-    picture = {
-        name: x.double().round(decimals=3).tolist() for name, x in assessment.picture.items()
-    }
+    picture = {name: _rounded(x) for name, x in assessment.picture.items()}
     return [
         {"facts": facts, "rows": list(map(astuple, assessment.measurements)), "picture": picture}
     ]
@@ -131,6 +130,13 @@ def sweep_dataset(dataset: Dataset, largest: int, seat: Seat) -> list[dict[str, 
     source, target = (partial(checked_draw, dataset, end) for end in ("source", "target"))
     rows = batch_sweep(source, target, largest, stream("sweep"))
     return [{"rows": [(row.metric, batch, row.value, row.stderr) for batch, row in rows]}]
+
+
+def _rounded(picture: torch.Tensor) -> list[Any]:
+    """To a thousandth of its spread or finer, in any units: short decimals keep a record small."""
+    spread = float(picture.flatten(0, -2).std(0).max())
+    decimals = 3 - math.floor(math.log10(spread)) if spread > 0 else 3
+    return picture.double().round(decimals=decimals).tolist()
 
 
 @cache

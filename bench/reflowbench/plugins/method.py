@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.ode import solve
+from reflowbench.ode import solve
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset, Field
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reflowbench.analysis.ode import march, solve, uniform_times
+from reflowbench.ode import march, solve, uniform_times
 from reflowbench.report.document import Explorer
 from reflowbench.report.figures.style import HUES
 from reflowbench.transport.assignment import assign
+from reflowbench.transport.crossing import lines_cross
 from reflowbench.transport.entropic import sinkhorn
 
 Array = NDArray[Any]
@@ -89,12 +90,8 @@ def smoothed_field(x0: Array, x1: Array) -> Callable[[Array, float], Array]:
 
 
 def crossings(x0: Array, x1: Array) -> int:
-    """Pairs of segments that each have the other's ends on opposite sides."""
-    normals = (x1 - x0) @ np.array([[0, 1], [-1, 0]])
-    start, end = (np.einsum("id,ijd->ij", normals, x - x0[:, None]) for x in (x0, x1))
-    # Sinkhorn may draw one target twice, and lines that only share an end do not cross.
-    separates = start * end < -1e-12
-    return int(np.triu(separates & separates.T, 1).sum())
+    i, j = np.triu_indices(len(x0), 1)
+    return int(lines_cross(x0[i], x1[i], x0[j], x1[j]).sum())
 
 
 def _mean_square(vectors: Array) -> float:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from reflowbench.analysis.ode import SCHEMES
+from reflowbench.ode import SCHEMES
 from reflowbench.report.estimates import BySeed, Estimate, estimate, number
 from reflowbench.report.labels import CONVERGED, IS_BOUND, OPTIMA, Key
 from reflowbench.results import CELL, REFERENCE_FAMILIES, Results

@@ -9,7 +9,7 @@ from reflowbench.results import FILES
 
 STAMP = ".report.json"
 PACKAGE = Path(__file__).parents[1]
-CODE = ("report/**/*.py", "report/assets/*", "transport/*.py", "analysis/ode.py", "results.py")
+CODE = ("report/**/*.py", "report/assets/*", "transport/*.py", "ode.py", "results.py")
 
 
 def digest(folders: Sequence[Path]) -> str:

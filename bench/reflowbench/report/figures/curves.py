@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reflowbench.analysis.ode import SCHEMES
+from reflowbench.ode import SCHEMES
 from reflowbench.report.figures.chart import FLOOR, GAUSSIAN, Chart, Panel, Point, line
 from reflowbench.report.labels import name
 from reflowbench.report.runs import Case

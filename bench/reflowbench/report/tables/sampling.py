@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from reflowbench.analysis.ode import SCHEMES
+from reflowbench.ode import SCHEMES
 from reflowbench.report.document import Table, Value, table
 from reflowbench.report.labels import CONVERGED, REGIMES, Key, name, score_at
 from reflowbench.report.runs import Case, Run

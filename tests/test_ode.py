@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from reflowbench.analysis.adaptive import dopri5
-from reflowbench.analysis.ode import solve
 from reflowbench.errors import InputError
+from reflowbench.ode import solve
 
 ZERO = torch.zeros(1, 1, dtype=torch.float64)
 
