@@ -64,6 +64,12 @@ def test_an_underfit_network_is_marked_wherever_it_is_off(training, steps, run_h
     assert (off > 0.1) == (flags["independent"] != "")
 
 
+def test_a_network_that_finds_only_a_gaussian_in_the_haystack_is_marked(run_here):
+    options = {"methods": ["ideal", "independent"], "steps": 300, "evaluation": SCALARS}
+    flags = run_here(datasets="haystack(dim=64)", **options).metrics.groupby("method")["flags"]
+    assert flags.first().to_dict() == {"ideal": "", "independent": "below_optimum"}
+
+
 def test_a_coupling_that_misses_the_target_cannot_win_unmarked(run_here):
     class Nearest(rb.Method):
         def pair(self, x0, x1, ctx):

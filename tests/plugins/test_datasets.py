@@ -58,6 +58,18 @@ def test_the_brenier_map_is_optimal(dim, make):
     assert np.trace(plan) == pytest.approx(1)
 
 
+def test_the_haystacks_w2_is_that_of_its_two_informative_coordinates(make):
+    data = make("haystack(dim=5)")
+    x0, x1 = (draw(40 * 512, stream(draw.__name__)) for draw in (data.source, data.target))
+    assert ks_2samp(x0[:, 2:].flatten(), x1[:, 2:].flatten()).statistic < 0.01
+    # Turned into the first eighth of the plane, where sampling noise costs far less.
+    points = (torch.view_as_complex(x[:, :2].contiguous()) for x in (x0, x1))
+    folded = (torch.view_as_real(z.abs() * (z.sgn() ** 8) ** (1 / 8)) for z in points)
+    batches = zip(*(x.double().view(40, 512, 2).numpy() for x in folded), strict=True)
+    costs = [ot.emd2([], [], ot.dist(*batch)) for batch in batches]
+    assert data.w2_squared() == pytest.approx(np.mean(costs), rel=0.015)
+
+
 def test_digits_are_split_without_overlap(make):
     data = make("digits")
     train, heldout = data.target(3000, stream(0)), data.heldout_target(3000, stream(0))
