@@ -86,6 +86,12 @@ def test_a_control_stands_in_for_its_method_at_equal_compute(study):
     assert fair.budget.limit == pytest.approx(2.2)
 
 
+def test_a_control_that_overfits_does_not_hand_the_win_to_reflow(study):
+    study.scores("reflow(rounds=1)", SEEDS, seconds=2.2).scores("independent", SEEDS - 1)
+    verdict = first_verdict(study.scores("independent", SEEDS + 1, steps=200, seconds=2))
+    assert (answer.standing(verdict), verdict.leader.steps) == ("independent wins", 100)
+
+
 def test_a_better_method_that_nothing_matches_in_compute_is_named_but_not_compared(study):
     study.scores("independent", SEEDS).scores("exact_ot(batch=4)", SEEDS + 1, seconds=1.1)
     verdict = first_verdict(study.scores("exact_ot(batch=4096)", SEEDS - 1, seconds=30))
@@ -109,6 +115,16 @@ def test_failed_and_flagged_seeds_qualify_a_win(study):
     assert verdict.caveats == [
         "lucky failed on 2 seeds, which its score leaves out",
         "lucky is flagged: moments",
+    ]
+
+
+def test_a_winner_that_a_fitted_gaussian_beats_is_noted(study):
+    for seed, level in enumerate(SEEDS):
+        for method, extra in (("a", 0), ("b", 1)):
+            scores = {("mmd", "euler", 1): level + extra + 3, ("mmd", "euler", 4): level + extra}
+            study.cell(method, seed, scores | {"mmd_gaussian": level + 2})
+    assert answer.caveats(judge(gather(study.results())[0])) == [
+        "no run scores better than a fitted Gaussian (at 1 step)"
     ]
 
 

@@ -15,9 +15,9 @@ RULE = (
     f"The score is {name(SCORE)} against held-out data, where lower is better, after 1 or 4 Euler "
     "steps or the converged solve. Each data set has one training budget: the costliest run that "
     f"another approach comes within {COMPARABLE}× of, or more if some family needs more to enter. "
-    "Each method enters with its longest run within the budget, charged for its teachers and "
-    "solves. A family wins if its best method beats every method of every other family, by a "
-    f"{1 - ALPHA:.0%} t interval that is paired over seeds and widened for the number of methods. "
+    "Every run within the budget enters, charged for its teachers and solves. A family wins if "
+    f"its best run beats every run of every other family, by a {1 - ALPHA:.0%} t interval that is "
+    "paired over seeds and widened for the number of runs. "
     f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, in an unfinished study, "
     "or if a contender failed."
 )

@@ -1,4 +1,4 @@
-"""Equal compute: one budget per case, and each method's longest run within it."""
+"""Equal compute: one budget per case, and the runs within it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ COMPARABLE = 1.5
 
 @dataclass(frozen=True)
 class Budget:
-    """`within` has one run a method; `over` the cheapest run of each method that has none."""
+    """`over` has the shortest run of each method that has none `within`."""
 
     limit: float
     within: list[Run]
@@ -42,7 +42,9 @@ def equal_compute(case: Case) -> Budget:
     ]
     limit = max(entry + matched)
 
-    # Runs are ordered by steps within a method, so the last one stored wins.
-    within = {run.method: run for run in cost if cost[run] <= limit}
-    over = {run.method: run for run in reversed(cost) if run.method not in within}
-    return Budget(limit, list(within.values()), list(over.values())[::-1])
+    # Short runs stay in: on small data, a method's longer run may have overfitted.
+    within = [run for run in cost if cost[run] <= limit]
+    entered = {run.method for run in within}
+    # Runs are ordered by steps within a method, so the last one stored is the shortest.
+    over = {run.method: run for run in reversed(cost) if run.method not in entered}
+    return Budget(limit, within, list(over.values())[::-1])

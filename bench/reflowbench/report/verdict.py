@@ -1,7 +1,7 @@
 """Which family is best on one case at one step count, if the seeds can tell.
 
-The leader is compared with each of the other K - 1 methods by a paired t interval with ALPHA / K
-in each tail. A family wins if its leader beats every method of every other family. Any of the K
+The leader is compared with each of the other K - 1 runs by a paired t interval with ALPHA / K
+in each tail. A family wins if its leader beats every run of every other family. Any of the K
 could have led by luck, so a false winner has a probability of at most ALPHA.
 """
 
@@ -15,6 +15,7 @@ from reflowbench.report.budget import COMPARABLE, Budget, equal_compute, sides
 from reflowbench.report.estimates import ALPHA, Estimate, count, difference, number
 from reflowbench.report.labels import REGIMES
 from reflowbench.report.runs import MINIBATCH, Case, Run
+from reflowbench.results import SCORE
 
 ENOUGH_SEEDS = 5
 
@@ -115,7 +116,9 @@ class Verdict:
     @cached_property
     def caveats(self) -> list[str]:
         unequal = f"the compute of {self.leader.method} is {', '.join(self.outspent.values())}"
-        return [unequal] * bool(self.outspent) + [*self._left_out(), *self._doubts()]
+        notes = [unequal] * bool(self.outspent) + [*self._left_out(), *self._doubts()]
+        gap = difference(self.leader.by_seed(f"{SCORE}_gaussian"), self.scores[self.leader])
+        return notes + ["no run scores better than a fitted Gaussian"] * bool(gap and gap.mean <= 0)
 
     def _left_out(self) -> Iterator[str]:
         best = fmean(self.scores[self.leader].values())

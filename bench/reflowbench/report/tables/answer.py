@@ -28,7 +28,7 @@ def verdict_table(by_case: Sequence[Sequence[Verdict]]) -> Table | None:
 
 def evidence_table(verdicts: Sequence[Verdict]) -> Table | None:
     caption = (
-        f"The leader has the lowest mean {name(SCORE)}. The rival is the best method of another "
+        f"The leader has the lowest mean {name(SCORE)}. The rival is the best run of another "
         "family, or the best that is not ruled out. The gap is rival minus leader, with the "
         "verdict's widened interval."
     )
