@@ -76,6 +76,19 @@ def test_the_latex_compiles(report, tmp_path):
     assert latex.escape("a_b 5% é") == r"a\_b 5\% \'{e}"
 
 
+def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
+    rows = [
+        {"data": "toy", "method": name} | {f"metric {i}": f"{name} value {i}" for i in range(20)}
+        for name in ("one", "two")
+    ]
+    text = latex.table(table("wide", "Wide", "", rows))
+    lines = [line.removesuffix(r" \\") for line in text.splitlines() if line.startswith("toy")]
+    assert max(map(len, lines)) <= latex.WIDEST
+    for row in rows:
+        parts = [line.split(" & ") for line in lines if line.startswith(f"toy & {row['method']} ")]
+        assert [cell for part in parts for cell in part[2:]] == list(row.values())[2:]
+
+
 def test_csv_text_is_never_a_formula_and_negative_numbers_stay_numbers():
     assert csv.table(table("t", "", "", [{"a": "=1+1", "b": -2.0}])) == "a,b\n'=1+1,-2\n"
 

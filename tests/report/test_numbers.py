@@ -2,11 +2,13 @@ import math
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from reflowbench.report import explorer
 from reflowbench.report.estimates import Estimate, estimate, number
 from reflowbench.report.figures import compute, curves, sweeps
 from reflowbench.report.figures.chart import Point
+from reflowbench.report.figures.scales import fit_scale
 from reflowbench.report.runs import gather
 from reflowbench.report.tables import accounts, flows, sampling
 
@@ -56,6 +58,16 @@ def test_each_reflow_line_starts_at_its_own_base(study):
     panel = sweeps.against_round(gather(study.results())).rows[0][1]
     chains = [[point.label for point in line] for line in panel.lines if len(line) > 1]
     assert chains == [plain, ["exact_ot(batch=16)", stacked]]
+
+
+def test_an_axis_shows_every_mean_whatever_its_sign_and_interval():
+    rng, ax = np.random.default_rng(0), Figure().add_subplot()
+    for _ in range(200):
+        means = 10 ** rng.uniform(-4, 3, size=3) * rng.choice([1, 1, 1, -1], size=3)
+        fit_scale(ax, "y", [Estimate(mean, abs(mean) * rng.uniform(0, 2)) for mean in means])
+        low, high = ax.get_ylim()
+        assert low < means.min() <= means.max() < high
+        ax.set_yscale("linear")
 
 
 def test_the_pareto_front_skips_dominated_runs():

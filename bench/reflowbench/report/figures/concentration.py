@@ -15,7 +15,8 @@ def concentration(facts: Sequence[Facts]) -> Chart:
     named = list(zip(labels, facts, strict=True))
     spreads = [line([(label, data.dim, data.spread)]) for label, data in named]
     if any(spreads):
-        spreads.append(line((NORMAL, data.dim, Estimate(data.normal_spread)) for data in facts))
+        normal = {data.dim: Estimate(data.normal_spread) for data in facts}
+        spreads.append(line((NORMAL, *at) for at in normal.items()))
     removed = [line((label, *at) for at in data.removed.items()) for label, data in named]
     panels = [
         Panel("Spread of the pair costs", "dimension d", "sd / mean of the cost", spreads),

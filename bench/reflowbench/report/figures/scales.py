@@ -30,7 +30,7 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
     else:
         near_zero = 10.0 ** round(math.log10(noise) + 0.2)
         set_scale("symlog", linthresh=near_zero, linscale=0.8)
-        low = max(min(ends), 3 * least - near_zero) - 0.3 * near_zero
+        low = max(min(ends), 3 * min(least, 0) - near_zero) - 0.3 * near_zero
         high = min(max(ends), most * 3) * 1.5
         ticks = [0, *_decades(near_zero, high), *(-x for x in _decades(near_zero, -low))]
     ticks = [round(tick, 12) if abs(tick) < 1e-9 * high else tick for tick in ticks]
