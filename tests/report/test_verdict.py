@@ -128,6 +128,17 @@ def test_a_winner_that_a_fitted_gaussian_beats_is_noted(study):
     ]
 
 
+@pytest.mark.parametrize(("excess", "noted"), [(0, False), (0.5, True)])
+def test_a_converged_leader_clearly_above_the_floor_is_noted(study, excess, noted):
+    for seed, (floor, wobble) in enumerate(zip(SEEDS, WOBBLE, strict=True)):
+        scores = {("mmd", "euler", 1): floor + 9, ("mmd", "reference"): floor + excess + wobble}
+        study.cell("a", seed, scores | {"mmd_floor": floor})
+    one_step, converged = judge(gather(study.results())[0])
+    assert one_step.caveats == []
+    assert any("0.5 ± 0.017 above the floor" in note for note in converged.caveats) == noted
+    assert len(converged.caveats) == noted
+
+
 def test_a_rival_that_only_failed_is_not_forgotten(study):
     verdict = first_verdict(study.scores("a", SEEDS).scores("b", SEEDS + 1).fail("c", 0))
     assert answer.standing(verdict) == "a wins (provisional)"

@@ -13,7 +13,7 @@ from statistics import fmean
 
 from reflowbench.report.budget import COMPARABLE, Budget, equal_compute, sides
 from reflowbench.report.estimates import ALPHA, Estimate, count, difference, number
-from reflowbench.report.labels import REGIMES
+from reflowbench.report.labels import CONVERGED, REGIMES
 from reflowbench.report.runs import MINIBATCH, Case, Run
 from reflowbench.results import SCORE
 
@@ -116,9 +116,8 @@ class Verdict:
     @cached_property
     def caveats(self) -> list[str]:
         unequal = f"the compute of {self.leader.method} is {', '.join(self.outspent.values())}"
-        notes = [unequal] * bool(self.outspent) + [*self._left_out(), *self._doubts()]
-        gap = difference(self.leader.by_seed(f"{SCORE}_gaussian"), self.scores[self.leader])
-        return notes + ["no run scores better than a fitted Gaussian"] * bool(gap and gap.mean <= 0)
+        others = [*self._left_out(), *self._doubts(), *self._shortfalls()]
+        return [unequal] * bool(self.outspent) + others
 
     def _left_out(self) -> Iterator[str]:
         best = fmean(self.scores[self.leader].values())
@@ -138,6 +137,16 @@ class Verdict:
                 yield f"{run.method} failed on {count(lost, 'seed')}, which its score leaves out"
             if run.flags and self.worse and run in (self.leader, self.rival):
                 yield f"{run.method} is flagged: {', '.join(sorted(run.flags))}"
+
+    def _shortfalls(self) -> Iterator[str]:
+        """Where even the leader is poor, which no comparison between runs would show."""
+        best = self.scores[self.leader]
+        floor, gaussian = (self.leader.by_seed(f"{SCORE}_{end}") for end in ("floor", "gaussian"))
+        if (gap := difference(best, gaussian)) and gap.mean >= 0:
+            yield "no run scores better than a fitted Gaussian"
+        converged = REGIMES[self.regime].solver == CONVERGED
+        if converged and (gap := difference(best, floor)) and gap.low > 0:
+            yield f"the best run is still {gap} above the floor, so fit limits every method"
 
     def _lost(self, run: Run) -> int:
         return len(run.failed) + len(run.devices) - len(self.scores.get(run, run.devices))

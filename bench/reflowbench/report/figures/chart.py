@@ -129,7 +129,7 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Mapping[str, Look]) -> None:
     ax.set_xlabel(panel.xlabel)
     ax.xaxis.set_label_coords(0.5, -0.16)
     ax.set_ylabel(fit(panel.ylabel, 2.0, 1))
-    ax.yaxis.set_label_coords(-0.23, 0.5)
+    ax.yaxis.set_label_coords(-0.25, 0.5)
 
 
 def _draw_line(ax: Axes, points: Sequence[Point], looks: Mapping[str, Look]) -> None:

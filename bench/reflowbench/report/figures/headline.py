@@ -16,7 +16,7 @@ from reflowbench.report.match import CRITERIA, Match
 from reflowbench.report.runs import OT, REFLOW, Case
 
 CAPTION = (
-    "Top: the smallest batch at which exact OT is, on average, at least as good as one round of "
+    "Top: the smallest batch tried at which exact OT is, on average, as good as one round of "
     "reflow with the same steps per stage; batch 1 is independent pairing. The bar runs from the "
     "smallest batch that is not clearly worse to the smallest that is clearly as good (paired 95% "
     "intervals). In the shaded band, no batch that was tried matches. Bottom: the training cost of "
