@@ -76,6 +76,11 @@ def test_the_latex_compiles(report, tmp_path):
     assert latex.escape("a_b 5% é") == r"a\_b 5\% \'{e}"
 
 
+def test_latex_spells_out_only_a_users_unknown_characters(report):
+    text = "".join(path.read_text() for path in report.glob("tables/*.tex"))
+    assert set(re.findall(r"U\+\w+", text)) == {f"U+{ord('图'):04X}"}
+
+
 def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
     rows = [
         {"data": "toy", "method": name} | {f"metric {i}": f"{name} value {i}" for i in range(20)}
