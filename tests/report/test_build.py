@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 from rich.console import Console
 
 from reflowbench.errors import InputError, StoreError
@@ -35,6 +37,12 @@ def test_every_figure_is_written_twice_under_a_safe_name(report):
         assert stems > FIGURES
         assert sorted(stem.split("_")[0] for stem in stems - FIGURES) == ["paths", "samples"]
         assert all(stem.isidentifier() and stem.isascii() for stem in stems)
+
+
+def test_nothing_is_cut_off_at_the_edge_of_a_figure(report):
+    for path in report.glob("figures/*.png"):
+        grey = np.array(Image.open(path).convert("L"))
+        assert min(grey[[0, -1]].min(), grey[:, [0, -1]].min()) >= 250, path.name
 
 
 def test_a_plugin_is_in_every_table_of_runs_under_its_own_name(report, rich_study):

@@ -52,7 +52,7 @@ def time_by_phase(cases: Sequence[Case], methods: Iterable[str]) -> Figure | Non
     timed = {run.method for _, _, runs in groups for run in runs}
     rows = [method for method in methods if method in timed]
     labels = [shorten(method, 60) for method in rows]
-    box = Box(width=1.55, height=0.15 * len(rows) + 0.2, left=0.12, bottom=0.55)
+    box = Box(width=1.55, height=0.15 * len(rows) + 0.2, left=0.12, bottom=0.62)
     legend = {name(phase): Look(colour, "s") for phase, colour in PHASE_COLOURS.items()}
     indent = widest(labels) + 0.1
     sheet = Sheet(math.ceil(len(groups) / ACROSS), min(len(groups), ACROSS), box, legend, indent)
