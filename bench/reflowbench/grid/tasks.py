@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, astuple, dataclass
 from functools import cache, partial
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -22,9 +22,12 @@ from reflowbench.training.pairs import checked_draw
 from reflowbench.training.snapshot import Snapshot
 from reflowbench.transport.warmup import warm_up
 
+if TYPE_CHECKING:
+    from reflowbench.analysis.reference import Reference
+
 REFERENCES_KEPT = 32
 _receiver = Receiver()
-_references: dict[tuple[str, int, str], Any] = {}
+_references: dict[tuple[str, int, str], "Reference"] = {}
 
 
 @dataclass(frozen=True)
