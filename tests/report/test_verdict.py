@@ -118,6 +118,15 @@ def test_failed_and_flagged_seeds_qualify_a_win(study):
     ]
 
 
+def test_a_failure_in_two_runs_of_one_method_is_noted_once(study):
+    study.scores("b", SEEDS + 1, seconds=2)
+    for steps in (100, 200):
+        study.scores("a", SEEDS, steps=steps, seconds=steps / 100).fail("a", 5, steps=steps)
+    assert answer.caveats(judge(gather(study.results())[0])) == [
+        "a failed on 1 seed, which its score leaves out"
+    ]
+
+
 def test_a_winner_that_a_fitted_gaussian_beats_is_noted(study):
     for seed, level in enumerate(SEEDS):
         for method, extra in (("a", 0), ("b", 1)):

@@ -116,7 +116,8 @@ class Verdict:
     @cached_property
     def caveats(self) -> list[str]:
         unequal = f"the compute of {self.leader.method} is {', '.join(self.outspent.values())}"
-        others = [*self._left_out(), *self._doubts(), *self._shortfalls()]
+        # Two runs of one method can earn the same remark.
+        others = _unique([*self._left_out(), *self._doubts(), *self._shortfalls()])
         return [unequal] * bool(self.outspent) + others
 
     def _left_out(self) -> Iterator[str]:
