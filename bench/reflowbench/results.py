@@ -1,9 +1,10 @@
 """A results folder as its readers see it. docs/results.md describes the format.
 
-metrics.csv    one row per (cell, metric, solver, nfe, t); a cell is CELL below
+metrics.csv    one row per (cell, metric, solver, nfe, t, part); a cell is CELL below
+curves.csv     each cell's validation score, snapshot by snapshot
 datasets.csv   facts about each data set that need no training
 manifest.json  the resolved study, versions, hardware, fingerprints, failures
-pictures.npz   one seed's trajectories or sample images, per method
+pictures.npz   one seed's trajectories, sample images or column summaries, per method
 """
 
 import json
@@ -18,17 +19,19 @@ from numpy.typing import NDArray
 
 from reflowbench.errors import StoreError
 
-FORMAT = 1
-METRICS, DATASETS = "metrics.csv", "datasets.csv"
+FORMAT = 2
+METRICS, CURVES, DATASETS = "metrics.csv", "curves.csv", "datasets.csv"
 MANIFEST, PICTURES = "manifest.json", "pictures.npz"
-FILES = (MANIFEST, METRICS, DATASETS, PICTURES)
+FILES = (MANIFEST, METRICS, CURVES, DATASETS, PICTURES)
 
-CELL = ("dataset", "dim", "method", "steps", "seed")
+CELL = ("dataset", "dim", "training", "method", "steps", "seed")
 METRIC_COLUMNS = {
     "dataset": "str",
     "dim": "int64",
+    "training": "str",
     "method": "str",
     "family": "str",
+    "approach": "str",
     "batch": "float64",
     "round": "int64",
     "steps": "int64",
@@ -37,29 +40,47 @@ METRIC_COLUMNS = {
     "solver": "str",
     "nfe": "float64",
     "t": "float64",
+    "part": "str",
     "value": "float64",
     "stderr": "float64",
     "device": "str",
     "flags": "str",
+    "budget": "float64",
     "seconds": "float64",
     "seconds_sample": "float64",
     "seconds_pair": "float64",
     "seconds_train": "float64",
     "seconds_teacher": "float64",
+    "seconds_wall": "float64",
     "seconds_evaluate": "float64",
     "total_steps": "int64",
     "solves": "int64",
     "teacher_calls": "int64",
 }
+CURVE_COLUMNS = {name: METRIC_COLUMNS[name] for name in CELL} | {
+    "sampling": "str",
+    "step": "int64",
+    "seconds": "float64",
+    "score": "float64",
+    "kept": "bool",
+}
 DATASET_COLUMNS = {
     name: METRIC_COLUMNS[name] for name in ("dataset", "dim", "metric", "batch", "value", "stderr")
 }
 
-SCORE = "mmd"
-REFERENCE_FAMILIES = ("ideal", "oracle")
+SCORE = "score"
+# The sampling budgets that curves and verdicts know, and the most network calls that each allows.
+SAMPLING = {"1": 1, "4": 4, "many": 32}
+# Under `solver`: the converged solve, and a method's own `generate`.
+CONVERGED, OWN = "reference", "own"
+# Under `approach`: no coupling and no reflow, and a method that reads a data set's truth.
+NEITHER, REFERENCE = "neither", "reference"
 FLAGS = {
+    "above_floor": "the score stays far above its floor: the network has not learned the data",
+    "strays": "some samples lie far from all of the data",
+    "condition": "the training pairs tie the source to the condition, and sampling does not",
     "identity": "coupling cost minus V is far from C + S: the network has not fitted its coupling",
-    "misfit": "the network's held-out residuals are still predictable from the position",
+    "misfit": "the network's residuals are still predictable from the position",
     "unsettled": "the loss was still falling when training ended",
     "unconverged": "the reference solve did not converge, so C, S and solver errors are uncertain",
     "moments": "the generated mean or covariance misses the target's",
@@ -67,7 +88,8 @@ FLAGS = {
     "copies": "samples lie closer to the training points than held-out data does",
 }
 
-PictureKey = tuple[str, int, str, int]
+PictureKey = tuple[str, int, str, str, int]
+Pictures = dict[PictureKey, dict[str, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
@@ -75,9 +97,10 @@ class Results:
     """Missing numbers are NaN and missing text is ""; pictures are keyed by CELL less the seed."""
 
     metrics: pd.DataFrame
+    curves: pd.DataFrame
     datasets: pd.DataFrame
     manifest: dict[str, Any]
-    pictures: dict[PictureKey, dict[str, NDArray[Any]]]
+    pictures: Pictures
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -101,19 +124,23 @@ def require_format(version: int, folder: Path) -> None:
         )
 
 
-def read_results(folder: Path) -> Results:
+def read_results(folder: str | Path) -> Results:
+    folder = Path(folder)
     manifest = read_manifest(folder)
     return Results(
         metrics=_read_table(folder / METRICS, METRIC_COLUMNS),
+        curves=_read_table(folder / CURVES, CURVE_COLUMNS),
         datasets=_read_table(folder / DATASETS, DATASET_COLUMNS),
         manifest=manifest,
         pictures=_read_pictures(folder / PICTURES),
     )
 
 
-def picture_name(key: PictureKey, array: str) -> str:
-    """The member of pictures.npz that holds one array."""
-    return json.dumps([*key, array])
+def picture_members(pictures: Pictures) -> dict[str, NDArray[Any]]:
+    """The members of pictures.npz: numbered arrays, and an index that says what each is."""
+    entries = [(*key, name) for key, arrays in pictures.items() for name in arrays]
+    arrays = (array for arrays in pictures.values() for array in arrays.values())
+    return {"index": np.array(json.dumps(entries))} | {str(i): a for i, a in enumerate(arrays)}
 
 
 def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
@@ -127,15 +154,13 @@ def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
         raise _damaged(path, error) from error
 
 
-def _read_pictures(path: Path) -> dict[PictureKey, dict[str, NDArray[Any]]]:
-    pictures: dict[PictureKey, dict[str, NDArray[Any]]] = {}
+def _read_pictures(path: Path) -> Pictures:
+    pictures: Pictures = {}
     try:
         with np.load(path) as archive:
-            for name in archive:
-                dataset, dim, method, steps, array = json.loads(name)
-                picture = pictures.setdefault((dataset, dim, method, steps), {})
-                picture[array] = archive[name].astype(np.float32)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            for i, (*key, name) in enumerate(json.loads(str(archive["index"]))):
+                pictures.setdefault(tuple(key), {})[name] = archive[str(i)].astype(np.float32)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise _damaged(path, error) from error
     return pictures
 
