@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from reflowbench.datasets._photographs import PHOTOGRAPHS, UNITS, crops, tiles
+from reflowbench.datasets._photographs import PHOTOGRAPHS, ROWS, UNITS, crops, tiles
 from reflowbench.plugins.dataset import FiniteDataset, Split
 
 
@@ -9,10 +9,7 @@ class Colors(FiniteDataset):
 
     def load(self) -> tuple[Split, Split]:
         source, target = (
-            Split(
-                crops(split.train, 1, 1, 16384).flatten(1),
-                crops(split.heldout, 1, 1, 4096).flatten(1),
-            )
+            Split(**{p: crops(getattr(split, p), 1, 1, n).flatten(1) for p, n in ROWS.items()})
             for split in map(tiles, PHOTOGRAPHS)
         )
         return source, target

@@ -7,10 +7,13 @@ from reflowbench.plugins.dataset import FiniteDataset, Split
 class Digits(FiniteDataset):
     """Noise to scikit-learn's 1,797 handwritten digits of 8 × 8 pixels; 30% are held out."""
 
+    labels: bool = False
+
     def load(self) -> tuple[None, Split]:
         from sklearn.datasets import load_digits
 
-        return None, Split.at_random(torch.from_numpy(load_digits().data) / 8 - 1, heldout=0.3)
+        pixels, digits = map(torch.from_numpy, load_digits(return_X_y=True))
+        return None, Split.at_random(pixels / 8 - 1, 0.3, digits if self.labels else None)
 
     def units(self) -> str:
         return "pixel values scaled to [-1, 1]"

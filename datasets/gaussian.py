@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.analysis.ideal import GaussianPair
+from reflowbench.closed_forms import GaussianPair
 from reflowbench.plugins.dataset import Field
 from reflowbench.randomness import random_rotation, stream
 

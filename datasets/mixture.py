@@ -5,7 +5,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.analysis.ideal import GaussianMixture
+from reflowbench.closed_forms import GaussianMixture
 from reflowbench.plugins.dataset import Field
 from reflowbench.randomness import random_rotation, stream
 

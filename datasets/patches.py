@@ -4,7 +4,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from reflowbench.datasets._photographs import PHOTOGRAPHS, TILE, UNITS, crops, tiles
+from reflowbench.datasets._photographs import PHOTOGRAPHS, ROWS, TILE, UNITS, crops, tiles
 from reflowbench.plugins.dataset import FiniteDataset, Split
 
 
@@ -27,13 +27,11 @@ class Patches(FiniteDataset):
     def load(self) -> tuple[None, Split]:
         photographs = [tiles(name) for name in PHOTOGRAPHS]
 
-        def grey_patches(regions: list[Tensor], count: int) -> Tensor:
-            return crops(torch.cat(regions).mean(3, keepdim=True), *self.shape, count).flatten(1)
+        def grey_patches(part: str) -> Tensor:
+            regions = torch.cat([getattr(photograph, part) for photograph in photographs])
+            return crops(regions.mean(3, keepdim=True), *self.shape, ROWS[part]).flatten(1)
 
-        return None, Split(
-            train=grey_patches([photograph.train for photograph in photographs], 16384),
-            heldout=grey_patches([photograph.heldout for photograph in photographs], 4096),
-        )
+        return None, Split(**{part: grey_patches(part) for part in ROWS})
 
     def units(self) -> str:
         return UNITS

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from reflowbench import Context, Cost, Method
 from reflowbench.plugins.cost import SquaredEuclidean
-from reflowbench.plugins.method import take
+from reflowbench.plugins.method import Conditions, Match
+from reflowbench.prices import PEER_FACTOR, assignment_seconds
 from reflowbench.transport.assignment import Solver, assign
 from reflowbench.transport.memory import require_fit
 
@@ -21,8 +22,10 @@ class ExactOT(Method):
     solver: Solver = "auction"
     cost: Cost = SquaredEuclidean()
     replacement: bool = False
+    conditions: Conditions = "respect"
 
     on_host: ClassVar[bool] = True
+    vector_conditions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_fit(self.batch, self.batch)
@@ -30,9 +33,11 @@ class ExactOT(Method):
     def prepare(self, x1: Tensor, ctx: Context) -> None:
         ctx.state.update(self.cost.fit(x1))
 
-    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
-        match = assign(self.cost.embed(x0, ctx.state), self.cost.embed(x1, ctx.state), self.solver)
+    def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Match:
+        y0, y1 = ctx.with_conditions(*(self.cost.embed(x, ctx.state) for x in (x0, x1)))
+        match = assign(y0, y1, self.solver, stacked=True)
+        ctx.charge(assignment_seconds(*y0.shape) * (1 if self.solver == "auction" else PEER_FACTOR))
         if not self.replacement:
-            return x0, take(x1, match)
+            return match
         drawn = torch.randint(x0.shape[1], match.shape, generator=ctx.rng, device=x0.device)
-        return take(x0, drawn), take(x1, match.gather(1, drawn))
+        return drawn, match.gather(1, drawn)

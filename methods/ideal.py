@@ -1,10 +1,13 @@
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
-from reflowbench.analysis.ideal import GaussianPair
+from reflowbench.closed_forms import GaussianPair
 from reflowbench.plugins.dataset import Field
+from reflowbench.results import REFERENCE
 
 
 class Ideal(Method):
@@ -15,6 +18,8 @@ class Ideal(Method):
 
     epsilon: PositiveFloat | None = None
     absolute: bool = False
+
+    approach: ClassVar[str] = REFERENCE
 
     def unsuited(self, dataset: Dataset) -> str | None:
         return None if self.exact_field(dataset) else "its ideal field is not known"

@@ -9,6 +9,8 @@ class Independent(Method):
     """Fresh random pairs at every step: plain conditional flow matching."""
 
     on_host: ClassVar[bool] = True
+    vector_conditions: ClassVar[bool] = True
+    approach: ClassVar[str] = ""
 
     def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
         return x0, x1

@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method
+from reflowbench.prices import assignment_seconds
 from reflowbench.randomness import draw_rows
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.memory import require_fit
@@ -31,5 +32,6 @@ class Loom(Method):
         slots = draw_rows(torch.arange(len(sources)), len(x0), ctx.rng)
         x0, x1 = sources[slots], targets[slots % len(targets)]
         x0 = x0[assign(x1, x0)]
+        ctx.charge(assignment_seconds(1, *x0.shape))
         sources[slots] = x0
         return x0, x1

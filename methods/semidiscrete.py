@@ -25,9 +25,10 @@ class Semidiscrete(Method):
             chosen = _best(ctx.dataset.source(draws, ctx.rng).to(x1), centred, potential)
             return torch.bincount(chosen, minlength=len(x1)) * (len(x1) / draws)
 
+        ctx.charge(0)  # numpy's argmax is nothing beside the products, which are counted
         # The start is exact for clouds that differ by a shift and a scale.
         x0, centred = ctx.dataset.source(DRAWS, ctx.rng).to(x1), x1 - x1.mean(0)
-        spread0, spread1 = (x.var(0).mean().sqrt().clamp_min(1e-12) for x in (x0, x1))
+        spread0, spread1 = (x.var(0, correction=0).mean().sqrt().clamp_min(1e-12) for x in (x0, x1))
         potential = -centred @ x0.mean(0) - centred.square().sum(1) * spread0 / spread1 / 2
         unit = spread0 * spread1 * x1.shape[1] ** 0.5 * min(DRAWS / len(x1), 1)
         for rate in torch.logspace(-1.5, -4.5, self.iterations):
@@ -37,6 +38,7 @@ class Semidiscrete(Method):
         ctx.record("marginal_chi2", (usage(4 * len(x1)) * usage(4 * len(x1))).mean() - 1)
 
     def pair(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+        ctx.charge(0)
         return x0, ctx.state["targets"][_best(x0, ctx.state["centred"], ctx.state["potential"])]
 
 

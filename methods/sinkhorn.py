@@ -1,10 +1,13 @@
+from typing import ClassVar
+
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Cost, Method
 from reflowbench.plugins.cost import SquaredEuclidean
-from reflowbench.plugins.method import take
+from reflowbench.plugins.method import Conditions
+from reflowbench.prices import sinkhorn_seconds
 from reflowbench.transport.entropic import sinkhorn
 from reflowbench.transport.memory import require_fit
 
@@ -19,6 +22,9 @@ class Sinkhorn(Method):
     epsilon: PositiveFloat = 0.05
     absolute: bool = False
     cost: Cost = SquaredEuclidean()
+    conditions: Conditions = "respect"
+
+    vector_conditions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_fit(self.batch, self.batch)
@@ -26,15 +32,16 @@ class Sinkhorn(Method):
     def prepare(self, x1: Tensor, ctx: Context) -> None:
         ctx.state.update(self.cost.fit(x1))
 
-    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+    def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
         uniform = torch.rand(x0.shape[:2], generator=ctx.rng, device=x0.device)
-        stacks = (self.cost.embed(x0, ctx.state), self.cost.embed(x1, ctx.state), uniform)
+        stacks = (*ctx.with_conditions(*(self.cost.embed(x, ctx.state) for x in (x0, x1))), uniform)
         at_once = max(ENTRIES["cuda" if x0.is_cuda else "cpu"] // x0.shape[1] ** 2, 1)
         drawn = []
         for sources, targets, numbers in zip(*(x.split(at_once) for x in stacks), strict=True):
-            solution = sinkhorn(sources, targets, self.epsilon, absolute=self.absolute)
+            solution = sinkhorn(sources, targets, self.epsilon, absolute=self.absolute, stacked=True)
+            ctx.charge(sinkhorn_seconds(*sources.shape, float(solution.iterations.mean())))
             ctx.record("marginal_error", solution.marginal_error)
             ctx.record("iterations", solution.iterations)
             ctx.record("entropy", solution.entropy)
             drawn.append(solution.draw(numbers))
-        return x0, take(x1, torch.cat(drawn))
+        return torch.cat(drawn)

@@ -12,11 +12,11 @@ class Sliced(Method):
     batch: PositiveInt = 256
     directions: PositiveInt = 8
 
-    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+    def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
         k, _, dim = x0.shape
         axes = torch.randn(k, self.directions, dim, generator=ctx.rng, device=x0.device).to(x0)
         order0, order1 = (axes @ x0.mT).argsort(2), (axes @ x1.mT).argsort(2)
         matches = torch.empty_like(order0).scatter_(2, order0, order1)
         costs = [(take(x1, match) - x0).square().sum((1, 2)) for match in matches.unbind(1)]
         cheapest = torch.stack(costs).argmin(0)
-        return x0, take(x1, matches[torch.arange(k, device=x0.device), cheapest])
+        return matches[torch.arange(k, device=x0.device), cheapest]

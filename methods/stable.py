@@ -4,7 +4,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method
-from reflowbench.plugins.method import take
+from reflowbench.prices import assignment_seconds
 from reflowbench.transport.memory import require_fit
 from reflowbench.transport.stable import stable_match
 
@@ -15,9 +15,11 @@ class Stable(Method):
     batch: PositiveInt = 256
 
     on_host: ClassVar[bool] = True
+    vector_conditions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_fit(self.batch, self.batch)
 
-    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
-        return x0, take(x1, stable_match(x0, x1))
+    def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
+        ctx.charge(assignment_seconds(*x0.shape))
+        return stable_match(*ctx.with_conditions(x0, x1), stacked=True)

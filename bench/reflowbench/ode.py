@@ -3,6 +3,7 @@
 They use arithmetic alone, so they take numpy arrays and torch tensors alike.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ def uniform_times(solver: str, nfe: int) -> list[float]:
         )
     steps = nfe // calls
     return [i / steps for i in range(steps + 1)]
+
+
+def clustered_times(steps: int) -> list[float]:
+    """Steps that shorten towards both ends, where narrow data bend the paths."""
+    return [math.sin(i / steps * math.pi / 2) ** 2 for i in range(steps + 1)]
 
 
 def march(

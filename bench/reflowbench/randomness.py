@@ -1,7 +1,8 @@
 """Named random streams, and the draws that several layers share."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -17,6 +18,17 @@ def stream(*name: int | str, device: torch.device | str = "cpu") -> torch.Genera
     """
     digest = hashlib.sha256(repr(name).encode()).digest()
     return torch.Generator(device).manual_seed(int.from_bytes(digest[:7]))
+
+
+@contextmanager
+def seeded(rng: torch.Generator, device: torch.device | None = None) -> Iterator[None]:
+    """Make torch's global generators follow a stream, for modules that take no generator."""
+    on_gpu = device is not None and device.type == "cuda"
+    with torch.random.fork_rng(devices=[device] if on_gpu else []):
+        torch.default_generator.manual_seed(rng.initial_seed())
+        if on_gpu:
+            torch.cuda.manual_seed(rng.initial_seed())
+        yield
 
 
 def draw_rows(points: Tensor, n: int, rng: torch.Generator) -> Tensor:

@@ -11,7 +11,7 @@ from scipy.linalg import sqrtm
 import reflowbench as rb
 from reflowbench.analysis.coupling import batch_sweep, line_geometry, marginal_shift
 from reflowbench.analysis.evaluate import evaluate
-from reflowbench.analysis.ideal import GaussianPair
+from reflowbench.closed_forms import GaussianPair
 from reflowbench.analysis.paths import converge, trace
 from reflowbench.analysis.reference import make_reference
 from reflowbench.analysis.settings import Evaluation

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average, squared_distances
+from reflowbench.scoring.measurement import Measurement, average, squared_distances
 from reflowbench.analysis.paths import TOLERANCE
 from reflowbench.analysis.reference import MOMENTS
 

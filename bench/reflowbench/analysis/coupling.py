@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.method import take
 from reflowbench.randomness import Sampler
 from reflowbench.transport.assignment import assign

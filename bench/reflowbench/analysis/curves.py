@@ -7,7 +7,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from reflowbench.analysis.adaptive import dopri5
-from reflowbench.analysis.measurement import Measurement, average, root, squared_norm
+from reflowbench.scoring.measurement import Measurement, average, root, squared_norm
 from reflowbench.analysis.quality import Judge
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import ConvergenceError

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import squared_distances
+from reflowbench.scoring.measurement import squared_distances
 
 Kernel = Callable[[Tensor], Tensor]
 """A function of squared distances, which it may overwrite."""

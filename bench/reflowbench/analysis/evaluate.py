@@ -9,7 +9,7 @@ from torch import Tensor
 from reflowbench.analysis import checks, paths
 from reflowbench.analysis.coupling import line_geometry, marginal_shift
 from reflowbench.analysis.curves import euler_bounds, nfe_curves, solver_orders
-from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.analysis.quality import Judge
 from reflowbench.analysis.reference import MOMENTS, QUALITY, Reference
 from reflowbench.analysis.settings import Evaluation

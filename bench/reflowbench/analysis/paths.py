@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import squared_norm
+from reflowbench.scoring.measurement import squared_norm
 from reflowbench.errors import ConvergenceError
 from reflowbench.ode import march
 from reflowbench.plugins.dataset import Field

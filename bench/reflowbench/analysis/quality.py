@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.analysis.discrepancy import Kernel, Similarity, discrepancy, similarity
-from reflowbench.analysis.measurement import (
+from reflowbench.scoring.measurement import (
     Measurement,
     average,
     root,

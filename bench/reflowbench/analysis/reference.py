@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.analysis.quality import Judge
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw

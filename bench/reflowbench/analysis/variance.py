@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reflowbench.analysis.measurement import Measurement, average, squared_norm
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.dataset import Field
 
 CURVE_INTERVALS, MOST_INTERVALS = 16, 64

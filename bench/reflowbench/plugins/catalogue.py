@@ -15,7 +15,9 @@ KINDS = {
     "Dataset": "data set",
     "FiniteDataset": "data set",
     "Cost": "cost",
+    "Network": "network",
     "Module": "network",
+    "Metric": "metric",
 }
 
 
@@ -46,7 +48,7 @@ def snake_case(name: str) -> str:
 def builtin_files() -> list[Path]:
     folders = [
         Path(folder)
-        for package in ("methods", "datasets")
+        for package in ("methods", "datasets", "networks")
         for folder in import_module(f"reflowbench.{package}").__path__
     ]
     files = [path for folder in folders for path in sorted(folder.glob("[!_.]*.py"))]

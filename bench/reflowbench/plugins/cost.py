@@ -1,10 +1,11 @@
-"""Costs for the OT couplings: squared distance after a feature map."""
+"""Feature maps: the space of an OT coupling's cost, or the one that samples are scored in."""
 
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench.plugins.base import Plugin
+from reflowbench.robust import principal_axes
 
 
 class Cost(Plugin):
@@ -41,9 +42,9 @@ class Whitened(Cost):
     """Mahalanobis distance under the targets' covariance, without the axes that do not vary."""
 
     def fit(self, x1: Tensor) -> dict[str, Tensor]:
-        variances, axes = _principal_axes(x1)
+        variances, axes = principal_axes(x1)
         varying = variances > 1e-6 * variances[0]
-        return {"projection": axes[:, varying] / variances[varying].sqrt()}
+        return {"projection": axes * torch.where(varying, variances.rsqrt(), 0)}
 
     def features(self, x: Tensor, fitted: dict[str, Tensor]) -> Tensor:
         return x @ fitted["projection"]
@@ -55,13 +56,7 @@ class Pca(Cost):
     k: PositiveInt = 8
 
     def fit(self, x1: Tensor) -> dict[str, Tensor]:
-        return {"projection": _principal_axes(x1)[1][:, : self.k]}
+        return {"projection": principal_axes(x1)[1][:, : self.k]}
 
     def features(self, x: Tensor, fitted: dict[str, Tensor]) -> Tensor:
         return x @ fitted["projection"]
-
-
-def _principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Variances, largest first, and their axes as columns."""
-    variances, axes = torch.linalg.eigh(torch.atleast_2d(x.double().T.cov()))
-    return variances.flip(0).to(x.dtype), axes.flip(1).to(x.dtype)

@@ -1,17 +1,27 @@
 """The contract of a data set plugin."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import torch
 from torch import Tensor
 
+from reflowbench.errors import InputError
+from reflowbench.files.codec import Codec
 from reflowbench.plugins.base import Plugin
 from reflowbench.randomness import draw_rows, stream
+from reflowbench.scoring.draw import Draw
+from reflowbench.splitting import split_rows
 
 Field = Callable[[Tensor, float], Tensor]
 """A velocity v(x, t) of points (n, d) at one time."""
+Part = Literal["train", "validation", "heldout"]
+PARTS: tuple[Part, ...] = ("train", "validation", "heldout")
+# The share of the rows that are not held out on which snapshots are chosen.
+VALIDATION = 0.1875
+FEWEST_ROWS = 8
 
 
 class Dataset(Plugin):
@@ -22,20 +32,38 @@ class Dataset(Plugin):
     """
 
     def target(self, n: int, rng: torch.Generator) -> Tensor:
-        raise NotImplementedError(f"{self.name} must define target(self, n, rng).")
+        if type(self).conditional_target is Dataset.conditional_target:
+            raise NotImplementedError(f"{self.name} must define target(self, n, rng).")
+        return self.conditional_target(n, rng)[0]
+
+    def conditional_target(self, n: int, rng: torch.Generator) -> tuple[Tensor, Tensor | None]:
+        """In place of `target`: points and their class indices (n,) or float vectors (n, c)."""
+        return self.target(n, rng), None
 
     def source(self, n: int, rng: torch.Generator) -> Tensor:
         return torch.randn(n, self.dimension, generator=rng)
 
-    def heldout_target(self, n: int, rng: torch.Generator) -> Tensor:
-        return self.target(n, rng)
-
-    def heldout_source(self, n: int, rng: torch.Generator) -> Tensor:
-        return self.source(n, rng)
-
     @cached_property
     def dimension(self) -> int:
         return getattr(self, "dim", None) or self.target(2, stream("shape")).shape[1]
+
+    def classes(self) -> tuple[str, ...]:
+        """The name of each class index; empty where the condition is no class."""
+        condition = self._some_conditions
+        if condition is None or condition.is_floating_point():
+            return ()
+        return tuple(map(str, range(int(condition.max()) + 1)))
+
+    @cached_property
+    def condition_width(self) -> int:
+        """The number of classes or of a condition's coordinates; 0 where there is no condition."""
+        condition = self._some_conditions
+        return 0 if condition is None else len(self.classes()) or condition[0].numel()
+
+    @cached_property
+    def _some_conditions(self) -> Tensor | None:
+        has_none = self.conditional_target(2, stream("shape"))[1] is None
+        return None if has_none else self.conditional_target(2**16, stream("shape"))[1]
 
     # Ground truth. Only evaluation and the reference methods read it.
 
@@ -50,6 +78,10 @@ class Dataset(Plugin):
     def ideal_field(self) -> Field | None:
         """E[X1 - X0 | Xt = x] under the independent coupling."""
         return None
+
+    def between(self) -> tuple[tuple[str, float, Tensor], ...]:
+        """Points observed between source and target: a label, its t, and rows in random order."""
+        return ()
 
     # Presentation.
 
@@ -67,22 +99,78 @@ class Dataset(Plugin):
         """Samples in the user's units and shape."""
         return x
 
+    def snap(self, x: Tensor) -> Tensor:
+        """Samples moved to values that the data can take, as the user gets them."""
+        return x
+
     def images(self, x: Tensor) -> Tensor | None:
         """Samples as pictures in [0, 1], (n, height, width) or (n, height, width, 3)."""
         return None
 
+    def codec(self) -> Codec | None:
+        """`restore` in a form that can be stored; None unless it scales and shifts each value."""
+        probes = torch.tensor([0.0, 1.0, -2.0, 3.0])[:, None].repeat(1, self.dimension)
+        restored = self.restore(probes).double()
+        values = restored.flatten(1)
+        centre, scale = values[0], values[1] - values[0]
+        linear = values.shape == probes.shape and torch.allclose(values, centre + scale * probes)
+        mixed = torch.randn(probes.shape, generator=stream("shape"))
+        if not linear or not torch.allclose(
+            self.restore(mixed).double().flatten(1), centre + scale * mixed, rtol=1e-4, atol=1e-4
+        ):
+            return None
+        classes = self.classes()
+        return Codec.affine(
+            centre.numpy(),
+            scale.numpy(),
+            self.column_names(),
+            tuple(restored.shape[1:]),
+            self.units(),
+            classes=classes,
+            condition_width=0 if classes else self.condition_width,
+        )
+
 
 @dataclass(frozen=True)
 class Split:
+    """Rows to train on, to judge by, and to choose snapshots by.
+
+    With no `validation`, it is taken from `train`. `condition` has the same parts, row for row.
+    """
+
     train: Tensor
     heldout: Tensor
+    validation: Tensor | None = None
+    condition: "Split | None" = None
 
     @classmethod
-    def at_random(cls, points: Tensor, heldout: float) -> "Split":
-        """The same split on every call, with that share of the rows held out."""
-        shuffled = draw_rows(points.float(), len(points), stream("split"))
-        count = round(heldout * len(points))
-        return cls(train=shuffled[count:], heldout=shuffled[:count])
+    def at_random(cls, points: Tensor, heldout: float, condition: Tensor | None = None) -> "Split":
+        """With that share of the rows held out: the same split for the rows in any order."""
+        whole = Draw(torch.as_tensor(points).float(), condition)
+        return _assemble(*_split(whole, heldout, VALIDATION * (1 - heldout)))
+
+    def __getitem__(self, part: Part) -> Draw:
+        return Draw(getattr(self, part), self.condition and getattr(self.condition, part))
+
+    def completed(self) -> "Split":
+        if self.validation is not None:
+            return self
+        train, validation, _ = _split(self["train"], 0, VALIDATION)
+        return _assemble(train, validation, self["heldout"])
+
+
+def _split(whole: Draw, heldout: float, validation: float) -> list[Draw]:
+    condition = whole.condition
+    labels = None if condition is None or condition.is_floating_point() else condition.numpy()
+    parts = split_rows(whole.points.double().numpy(), heldout, validation, labels)
+    return [whole[torch.from_numpy(rows)] for rows in parts]
+
+
+def _assemble(train: Draw, validation: Draw, heldout: Draw) -> Split:
+    split = Split(train.points, heldout.points, validation.points)
+    if train.condition is None or heldout.condition is None:
+        return split
+    return replace(split, condition=Split(train.condition, heldout.condition, validation.condition))
 
 
 class FiniteDataset(Dataset):
@@ -94,18 +182,30 @@ class FiniteDataset(Dataset):
 
     @cached_property
     def splits(self) -> tuple[Split | None, Split]:
-        return self.load()
+        source, target = self.load()
+        splits = source and source.completed(), target.completed()
+        for split in filter(None, splits):
+            for part in PARTS:
+                if (count := len(split[part])) < FEWEST_ROWS:
+                    raise InputError(
+                        f"{self.name} has {count} {part} rows, and {FEWEST_ROWS} are needed."
+                    )
+        return splits
 
     def target(self, n: int, rng: torch.Generator) -> Tensor:
         return draw_rows(self.splits[1].train, n, rng)
 
-    def heldout_target(self, n: int, rng: torch.Generator) -> Tensor:
-        return draw_rows(self.splits[1].heldout, n, rng)
+    def conditional_target(self, n: int, rng: torch.Generator) -> tuple[Tensor, Tensor | None]:
+        if self.splits[1].condition is None:
+            return self.target(n, rng), None
+        draw = self.splits[1]["train"].resample(n, rng)
+        return draw.points, draw.condition
 
     def source(self, n: int, rng: torch.Generator) -> Tensor:
         split = self.splits[0]
         return draw_rows(split.train, n, rng) if split else super().source(n, rng)
 
-    def heldout_source(self, n: int, rng: torch.Generator) -> Tensor:
-        split = self.splits[0]
-        return draw_rows(split.heldout, n, rng) if split else super().source(n, rng)
+    @cached_property
+    def _some_conditions(self) -> Tensor | None:
+        split = self.splits[1].condition
+        return split and torch.cat([split[part].points for part in PARTS])

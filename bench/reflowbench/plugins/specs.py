@@ -30,6 +30,8 @@ class Call:
 
     name: str
     fields: dict[str, list[Any]]
+    swept: frozenset[str] = frozenset()
+    """The fields that were written as lists."""
 
     def count(self) -> int:
         return math.prod(
@@ -73,10 +75,23 @@ def expand(call: Call, kind: str, registry: Registry, folder: Path = Path()) -> 
         ]
         for name, values in call.fields.items()
     }
-    return [
+    plugins = [
         build(cls, dict(zip(axes, values, strict=True)), folder)
         for values in itertools.product(*axes.values())
     ]
+    for plugin in plugins:
+        vars(plugin)["swept_fields"] = call.swept
+    return plugins
+
+
+def includes(spec: Any, wanted: Any) -> bool:
+    """Whether a parsed spec has the name and the fields of `wanted`, which may leave some out."""
+    if not (isinstance(spec, Call) and isinstance(wanted, Call)):
+        return spec == wanted
+    return spec.name == wanted.name and all(
+        name in spec.fields and any(includes(spec.fields[name][0], value) for value in values)
+        for name, values in wanted.fields.items()
+    )
 
 
 def build(cls: type, values: Mapping[str, Any], folder: Path = Path()) -> Any:
@@ -104,15 +119,24 @@ def build(cls: type, values: Mapping[str, Any], folder: Path = Path()) -> Any:
         raise InputError(f"{name}: {error}") from error
 
 
-def spec_of(plugin: Plugin, *, complete: bool = False, without: str = "") -> str:
-    """The spec that builds this plugin; a complete one does not rely on any default."""
+def spec_of(plugin: Plugin, *, complete: bool = False, without: str = "", folders: int = 0) -> str:
+    """The spec that builds this plugin, with that many `folders` of each path.
+
+    A complete one relies on no default, has whole paths, and keeps a swept field as a list.
+    """
     defaults = {name: about.default for name, about in spec_fields(type(plugin)).items()}
-    texts = {name: _text(value, complete) for name, value in plugin.values().items()}
+    swept = vars(plugin).get("swept_fields", ())
+    texts = {name: _text(value, complete, folders) for name, value in plugin.values().items()}
     shown = [
-        f"{name}={text}"
+        f"{name}=[{text}]" if complete and name in swept else f"{name}={text}"
         for name, text in texts.items()
         if name != without
-        and (complete or text != _text(defaults[name]) or (name in ALWAYS_SHOWN and text != "none"))
+        and (
+            complete
+            or name in swept
+            or text != _text(defaults[name])
+            or (name in ALWAYS_SHOWN and text != "none")
+        )
     ]
     return f"{plugin.name}({', '.join(shown)})" if shown else plugin.name
 
@@ -125,7 +149,8 @@ def _value(node: ast.expr) -> Any:
             values = {str(item.arg): _alternatives(item.value) for item in keywords}
             if len(values) < len(keywords):
                 raise ValueError("a field is given twice")
-            return Call(name, values)
+            swept = (str(item.arg) for item in keywords if isinstance(item.value, ast.List))
+            return Call(name, values, frozenset(swept))
         case ast.Constant(bool() | int() | float() | str() | None) | ast.UnaryOp(_, ast.Constant()):
             value = ast.literal_eval(node)
             if isinstance(value, float) and not math.isfinite(value):
@@ -175,16 +200,19 @@ def _adapter(cls: type, field: str) -> TypeAdapter[Any]:
     return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
 
 
-def _text(value: Any, complete: bool = False) -> str:
+def _text(value: Any, complete: bool = False, folders: int = 0) -> str:
     if isinstance(value, Plugin):
         return spec_of(value, complete=complete)
     if isinstance(value, bool) or value is None:
         return str(value).lower()
-    if isinstance(value, str | Path):
+    if isinstance(value, Path):
         # A label names the file alone, so that it does not depend on where a study is run from.
-        text = value if isinstance(value, str) else str(value.resolve() if complete else value.name)
-        bare = text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
-        return text if bare and text.lower() not in WORDS else json.dumps(text, ensure_ascii=False)
+        end = (value.resolve() if folders else value).parts[-1 - folders :]
+        value = str(value.resolve()) if complete else "/".join(end)
+    if isinstance(value, str):
+        bare = value.isascii() and value.isidentifier() and not keyword.iskeyword(value)
+        plain = bare and value.lower() not in WORDS
+        return value if plain else json.dumps(value, ensure_ascii=False)
     if hasattr(value, "shape") and value.shape:
         return json.dumps(f"array {'x'.join(map(str, value.shape))}")
     return repr(value)

@@ -14,6 +14,7 @@ class Measurement:
     solver: str | None = None
     nfe: int | None = None
     t: float | None = None
+    part: str | None = None
 
 
 def average(values: Tensor) -> tuple[float, float]:

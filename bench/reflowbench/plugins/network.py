@@ -1,0 +1,78 @@
+"""The contract of a network plugin."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from reflowbench.plugins.base import Plugin
+from reflowbench.randomness import Sampler
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a network is built for."""
+
+    dim: int
+    conditions: int = 0
+    """The width of `condition`, with classes one-hot; 0 where there is none."""
+    step: bool = False
+    """Whether the method also passes `step`, the length of the step that is about to be taken."""
+    rows: int | None = None
+    """The number of training rows; None where fresh ones never run out."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What a network may look at before it trains."""
+
+    source: Sampler
+    target: Sampler
+    x0: Tensor
+    x1: Tensor
+    """With x0, the method's first pairs."""
+    path_noise: float
+
+
+class Network(Plugin):
+    """A velocity network, written for one seed. Implement `build`.
+
+    Its module is called as module(x, t) on (n, d) and (n, 1) and returns (n, d). Where `inputs`
+    says so, it also gets the keywords `step`, (n, 1), and `condition`, (n, conditions).
+    """
+
+    def build(self, inputs: Inputs) -> nn.Module:
+        """A fresh module. The harness seeds torch's global generator, here and for dropout."""
+        raise NotImplementedError(f"{self.name} must define build(self, inputs).")
+
+    def fit(self, module: nn.Module, examples: Examples) -> None:
+        """Set the module's buffers from the training data. A warm start keeps its teacher's."""
+
+    def learning_rate(self, inputs: Inputs) -> float:
+        """The peak rate, unless the study sets one."""
+        return 1e-3
+
+    def settings(self, inputs: Inputs) -> dict[str, object]:
+        """The fields as they come out for these inputs, for the report's protocol."""
+        return self.values()
+
+    def unsuited(self, inputs: Inputs) -> str | None:
+        """Why the network cannot take these inputs; the study then lists the cell as skipped."""
+        return None
+
+
+class Module(Network):
+    """A user's nn.Module class, which is built as cls(dim) and called as module(x, t)."""
+
+    cls: Callable[[int], nn.Module]
+
+    def build(self, inputs: Inputs) -> nn.Module:
+        return self.cls(inputs.dim)
+
+    def settings(self, inputs: Inputs) -> dict[str, object]:
+        return {}
+
+    def unsuited(self, inputs: Inputs) -> str | None:
+        if inputs.conditions or inputs.step:
+            return "a plain nn.Module takes no condition or step length: write an rb.Network"
+        return None

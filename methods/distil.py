@@ -1,0 +1,44 @@
+from typing import ClassVar
+
+from pydantic import PositiveInt
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from reflowbench import Context, Method, Model, Pairs, Schedule
+from reflowbench.methods.independent import Independent
+from reflowbench.ode import FixedSolver, uniform_times
+from reflowbench.plugins.method import Share
+
+
+class Distil(Method):
+    """A one-step student: regress the whole step from a source point to where the base takes it.
+
+    Liu, Gong and Liu, arXiv 2209.03003. The base gets `share` of the budget.
+    """
+
+    base: Method = Independent()
+    share: Share = 0.5
+    solver: FixedSolver = "midpoint"
+    nfe: PositiveInt = 16
+    reuse: PositiveInt = 12
+
+    vector_conditions: ClassVar[bool] = True
+    takes_step: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        uniform_times(self.solver, self.nfe)
+
+    def teacher(self) -> Method:
+        return self.base
+
+    def schedule(self) -> Schedule:
+        return Schedule(warm_start=True, reuse=self.reuse, teacher_share=self.share)
+
+    def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
+        return x0, ctx.flow(x0.flatten(0, 1), self.solver, self.nfe).view_as(x0)
+
+    def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
+        return mse_loss(model(pairs.x0, 0.0, step=1.0), pairs.x1 - pairs.x0)
+
+    def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
+        return x0 + model(x0, 0.0, step=1.0)
