@@ -1,8 +1,7 @@
-"""The results folder's store: weights, checkpoints and records under content keys."""
+"""The results folder's store: weights, checkpoints, data and records under content keys."""
 
 import errno
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,23 +10,31 @@ from typing import IO, Any, Literal
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
+from reflowbench import ownership
 from reflowbench.errors import StoreError
 from reflowbench.results import MANIFEST, require_format
 
-Shelf = Literal["weights", "checkpoints"]
+Shelf = Literal["weights", "checkpoints", "data"]
 
 
 class Store:
     """A damaged entry counts as missing, so it is computed again."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.root = folder, folder / "store"
+    def __init__(self, folder: str | Path) -> None:
+        self.folder, self.root = Path(folder), Path(folder, ownership.STORE)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Hold the folder against other runs. The lock ends with the process, however that ends."""
-        lock = FileLock(self.folder / ".lock", timeout=0)
+        """Hold the folder against other runs. The lock ends with the process, however that ends.
+
+        A folder in which a run would replace a file of the user's is refused, and left as it is.
+        """
+        lock = FileLock(self.folder / ownership.LOCK, timeout=0)
         with _explained(self.folder):
+            # A newer format may keep its ledger in another way, so this is said first.
+            if isinstance(version := self.manifest().get("format"), int):
+                require_format(version, self.folder)
+            ownership.require_room_for_results(self.folder)
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
                 lock.acquire()
@@ -36,10 +43,8 @@ class Store:
                     f"Another run is writing to {self.folder}. Wait for it, or change --out."
                 ) from None
         try:
-            if isinstance(version := self.manifest().get("format"), int):
-                require_format(version, self.folder)
-            for leftover in (*self.folder.glob(".*.partial"), *self.root.glob("*/.*.partial")):
-                leftover.unlink()
+            with _explained(self.folder):
+                ownership.claim_results(self.folder)
             yield
         finally:
             lock.release()
@@ -55,7 +60,7 @@ class Store:
             json.dump(record, file, separators=(",", ":"))
 
     def metadata(self, shelf: Shelf, key: str) -> dict[str, str] | None:
-        """What a whole stored snapshot says of itself; None if there is none."""
+        """What a whole stored entry says of itself; None if there is none."""
         try:
             with safe_open(self._path(shelf, key), "numpy") as file:
                 return file.metadata() or {}
@@ -81,19 +86,9 @@ class Store:
 
 @contextmanager
 def atomic(path: Path, mode: Literal["w", "wb"] = "w") -> Iterator[IO[Any]]:
-    """Write a file that appears whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    text: dict[str, Any] = {"encoding": "utf-8", "newline": ""} if mode == "w" else {}
-    with _explained(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open(mode, **text) as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    """Write a file that appears whole or not at all. Results files need `Store.exclusive`."""
+    with _explained(path), ownership.replacing(path, mode) as file:
+        yield file
 
 
 @contextmanager
