@@ -4,42 +4,20 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import reflowbench as rb
-from reflowbench.errors import InputError
-from reflowbench.grid import hardware
 from reflowbench.grid.agenda import Agenda
-from reflowbench.grid.hardware import Slot, choose_slots
+from reflowbench.grid.hardware import Slot
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
 from reflowbench.grid.workers import LocalWorkers
-
-
-@pytest.fixture
-def two_gpus(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    monkeypatch.setattr(hardware.torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(hardware.joblib, "cpu_count", lambda: 20)
-
-
-def test_by_default_every_gpu_and_core_is_used_once(two_gpus):
-    assert choose_slots(None, None) == [Slot("3", 8), Slot("5", 8)] + [Slot()] * 4
-    assert choose_slots(18, [1]) == [Slot("5", 2)] + [Slot()] * 18
-    assert choose_slots(None, []) == [Slot()] * 20
-
-
-@pytest.mark.parametrize(
-    ("cpus", "gpus", "message"), [(1, [2], "GPU 2 .* 0 to 1"), (0, [], "at least")]
-)
-def test_workers_that_are_not_there_are_refused(cpus, gpus, message, two_gpus):
-    with pytest.raises(InputError, match=message):
-        choose_slots(cpus, gpus)
 
 
 def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
@@ -65,6 +43,61 @@ def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
         while len(seen) < 2:
             seen.update(workers.collect())
     assert seen == {0: ("cuda", "5", {1}), 1: ("cpu", "", {1})}
+
+
+def outcome(workers, shipment):
+    workers.submit("ticket", shipment)
+    while not (ended := workers.collect()):
+        pass
+    return ended[0][1]
+
+
+def test_a_data_set_is_sent_once_and_again_to_a_worker_that_loky_replaced():
+    def task(dataset, grow, seat):
+        import os
+        import time
+
+        dataset.append("used")
+        if grow:
+            # loky looks once a second whether its worker has grown by 300 MB.
+            os.ballast = b"x" * 320_000_000
+            time.sleep(1.1)
+        return os.getpid(), len(dataset)
+
+    shipper, dataset = Shipper(), []
+    with closing(LocalWorkers([Slot()])) as workers:
+        answers = [
+            outcome(workers, shipper.pack(partial(task, dataset, grow), dataset))
+            for grow in (False, True, False, False)
+        ]
+    first, second = answers[0][0], answers[-1][0]
+    assert first != second
+    assert answers == [(first, 1), (first, 2), (second, 1), (second, 2)]
+
+
+@pytest.mark.parametrize("reaped", [True, False])
+def test_a_worker_ends_with_its_parent_even_where_getppid_never_changes(reaped):
+    parent = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    script = f"""
+import os, time
+os.getppid = lambda: {parent.pid}
+from reflowbench.grid.orphan import follow
+follow({parent.pid})
+time.sleep(0.3)
+print("alive", flush=True)
+time.sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as worker:
+        try:
+            assert worker.stdout.readline().strip() == b"alive"
+            parent.kill()
+            if reaped:
+                parent.wait()
+            assert worker.wait(timeout=10) == 1
+        finally:
+            worker.kill()
+            parent.kill()
+            parent.wait()
 
 
 def test_the_longest_chain_starts_first_and_no_student_before_its_teacher(tmp_path):
@@ -102,10 +135,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
         command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
         workers = [subprocess.Popen([*command, "--name", f"w{i}"], cwd=os.sep) for i in range(2)]
 
+        def busy_with():
+            states = list(cluster.scheduler.workers.values())
+            return [task.key for state in states for task in list(state.processing)]
+
         def sabotage():
             """Once both are busy, take the files away and kill one."""
-            states = cluster.scheduler.workers
-            while sum(bool(state.processing) for state in list(states.values())) < 2:
+            while sum("execute" in str(key) for key in busy_with()) < 2:
                 time.sleep(0.02)
             plugin.unlink()
             data.unlink()

@@ -4,14 +4,20 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
+
+import psutil
 
 
 def follow(parent: int) -> None:
     """End this process when its parent ends, even by SIGKILL, and leave Ctrl-C to the parent."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
+        # Not os.getppid(), which on Windows goes on naming a parent that has ended.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -77,6 +77,8 @@ class _Unpacker(pickle.Unpickler):
         self.dataset = dataset
 
     def persistent_load(self, pid: object) -> object:
+        if self.dataset is None:
+            raise pickle.UnpicklingError("This worker was not sent the task's data set.")
         return self.dataset
 
 
