@@ -12,6 +12,7 @@ from reflowbench.transport.jit import Array, kernel
 
 Points = Any
 """A numpy array or a torch tensor; torch is never imported for the sake of the annotation."""
+Shape = tuple[int, int, int]
 
 
 def is_tensor(x: object) -> bool:
@@ -19,15 +20,22 @@ def is_tensor(x: object) -> bool:
     return torch is not None and isinstance(x, torch.Tensor)
 
 
-def to_float64(x: Points, name: str) -> Array:
-    """Real numbers of any kind as the one array type that the kernels are compiled for."""
+def to_array(x: Points, name: str) -> Array:
+    """A tensor, a sparse matrix or a sequence as a numpy array."""
     if is_tensor(x):
         narrow = x.is_floating_point() and x.element_size() < 4  # numpy has no bfloat16
-        x = (x.float() if narrow else x).numpy(force=True)
+        return (x.float() if narrow else x).to_dense().numpy(force=True)
+    if hasattr(x, "toarray"):
+        return x.toarray()
     try:
-        array = np.asarray(x)
+        return np.asarray(x)
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array: {error}") from None
+
+
+def to_float64(x: Points, name: str) -> Array:
+    """Real numbers of any kind as the one array type that the kernels are compiled for."""
+    array = to_array(x, name)
     if array.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
     array = np.asarray(array, np.float64, order="C")
@@ -41,20 +49,18 @@ def like(result: Points, template: Points) -> Points:
     return result
 
 
-def stack_shapes(x0: Points, x1: Points) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+def stack_shapes(x0: Points, x1: Points, stacked: bool) -> tuple[Shape, Shape]:
     """The shapes (k, n, d) and (k, m, d) of two clouds that can be coupled."""
-    shapes = tuple(x0.shape), tuple(x1.shape)
+    shapes, axis = (tuple(x0.shape), tuple(x1.shape)), 1 if stacked else 0
     for name, shape in zip(("x0", "x1"), shapes, strict=True):
-        if len(shape) < 2 or 0 in shape:
-            raise InputError(
-                f"{name} has shape {shape}. Pass points (n, d), a stack (k, n, d) or images "
-                "(n, C, H, W), with no empty axis; for 1-D points use x[:, None]."
-            )
-    axis = int(len(shapes[0]) == 3)
+        if len(shape) <= axis or 0 in shape:
+            form = "a stack of batches (k, n, ...)" if stacked else "a batch of points (n, ...)"
+            raise InputError(f"{name} has shape {shape}. Pass {form}, with no empty axis.")
     others = [shape[:axis] + shape[axis + 1 :] for shape in shapes]
     if others[0] != others[1]:
+        rule = "the second" if stacked else "the first, or with stacked=True the second,"
         raise InputError(
-            f"x0 has shape {shapes[0]} and x1 {shapes[1]}: all axes but the points' must agree."
+            f"x0 has shape {shapes[0]} and x1 {shapes[1]}: all axes but {rule} must agree."
         )
     k, d = shapes[0][0] if axis else 1, math.prod(shapes[0][axis + 1 :])
     return (k, shapes[0][axis], d), (k, shapes[1][axis], d)
@@ -78,7 +84,7 @@ def _peaks(x0: Array, x1: Array) -> tuple[Array, float, float]:
     return sizes, sizes[least], sizes[greatest]
 
 
-def _require_finite(stack: Array, name: str) -> None:
+def require_finite(stack: Array, name: str) -> None:
     finite = np.isfinite(stack).all(axis=2)
     if not finite.all():
         problem, row = np.argwhere(~finite)[0]
@@ -96,16 +102,15 @@ class Clouds:
     stacked: bool
 
     @classmethod
-    def read(cls, x0: Points, x1: Points) -> "Clouds":
+    def read(cls, x0: Points, x1: Points, stacked: bool) -> "Clouds":
         x0, x1 = to_float64(x0, "x0"), to_float64(x1, "x1")
-        stacked = x0.ndim == 3
-        shape0, shape1 = stack_shapes(x0, x1)
+        shape0, shape1 = stack_shapes(x0, x1, stacked)
         x0, x1 = x0.reshape(shape0), x1.reshape(shape1)
         peaks, least, greatest = _peaks(x0, x1)
         unit = np.ones(len(x0))
         if not 1e-50 < least <= greatest < 1e50:
-            _require_finite(x0, "x0")
-            _require_finite(x1, "x1")
+            require_finite(x0, "x0")
+            require_finite(x1, "x1")
             unit = np.ldexp(0.5, np.frexp(peaks)[1])
             x0, x1 = x0 / unit[:, None, None], x1 / unit[:, None, None]
         return cls(x0, x1, unit, stacked)

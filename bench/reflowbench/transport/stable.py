@@ -3,19 +3,21 @@
 import numpy as np
 
 from reflowbench.transport.clouds import Clouds, Points, like
+from reflowbench.transport.eager import eager
 from reflowbench.transport.jit import Array, inline, kernel
-from reflowbench.transport.products import squared_distance
+from reflowbench.transport.kernels.products import squared_distance
 
 
-def stable_match(x0: Points, x1: Points) -> Points:
+@eager
+def stable_match(x0: Points, x1: Points, *, stacked: bool = False) -> Points:
     """Gale and Shapley's matching on the rankings by squared distance, ties to the lower index.
 
-    Takes and returns what `assign` does: x0[i] pairs with x1[indices[i]].
+    Takes the points that `assign` takes, and answers alike: x0[i] pairs with x1[indices[i]].
     """
-    clouds = Clouds.read(x0, x1)
+    clouds = Clouds.read(x0, x1, stacked)
     clouds.equal_count()
     indices = _match_stack(clouds.x0, clouds.x1)
-    return like(indices if clouds.stacked else indices[0], x0)
+    return like(indices if stacked else indices[0], x0)
 
 
 @kernel

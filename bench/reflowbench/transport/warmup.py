@@ -10,7 +10,7 @@ from reflowbench.transport.stable import stable_match
 def warm_up() -> None:
     """Load every kernel from the cache, or compile it, so that no later call is charged for it."""
     points = np.eye(2)
-    assign(points, points)
+    assign(points, points, condition=np.zeros(2))
     stable_match(points, points)
     for tolerance in (1e-3, 1e-9):  # solved in float32 and in float64
         coupling = sinkhorn(points, points, tolerance=tolerance)

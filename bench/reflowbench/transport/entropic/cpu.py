@@ -8,21 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reflowbench.transport import schedule
 from reflowbench.transport.clouds import Clouds
-from reflowbench.transport.coupling import Solved
+from reflowbench.transport.entropic import schedule
+from reflowbench.transport.entropic.coupling import Solved
+from reflowbench.transport.entropic.rows import PaddedRows
+from reflowbench.transport.entropic.sweeps import (
+    exponentiate,
+    normalise_rows,
+    scale_columns,
+    scale_rows,
+)
 from reflowbench.transport.jit import Array, helper, kernel, vectorised
+from reflowbench.transport.kernels.products import aligned_stack, inner_products, locate
 from reflowbench.transport.memory import require_fit
-from reflowbench.transport.products import aligned_stack, inner_products
-from reflowbench.transport.rows import PaddedRows
-from reflowbench.transport.sweeps import exponentiate, normalise_rows, scale_columns, scale_rows
+from reflowbench.transport.outliers import bulk_weights
 
 _STARVED = 30.0  # a column this many bits under its weight is lifted at once, not by scaling
 
 
 class _Cloud(NamedTuple):
-    points: Array  # centred, of unit size, in the working precision
+    points: Array  # the bulk centred and of unit size, in the working precision
     mass: Array  # padded with zeros
+    bulk: Array  # the same without far points
     norms: Array  # squared
 
 
@@ -32,7 +39,9 @@ def solve(clouds: Clouds, a: Array, b: Array, settings: schedule.Settings, doubl
     dtype = np.dtype(np.float64 if double else np.float32)
     require_fit(n, m, bytes_per_pair=k * dtype.itemsize)
     rows = aligned_stack(k, n, m, dtype)
-    errors, iterations = _solve_stack(clouds.x0, clouds.x1, clouds.unit, a, b, *settings, rows)
+    x0, x1 = clouds.x0, clouds.x1
+    weights = a, b, bulk_weights(x0, a), bulk_weights(x1, b)
+    errors, iterations = _solve_stack(x0, x1, clouds.unit, *weights, *settings, rows)
     return Solved(PaddedRows(rows, n, m), errors, iterations)
 
 
@@ -43,6 +52,8 @@ def _solve_stack(
     unit: Array,
     a: Array,
     b: Array,
+    bulk0: Array,
+    bulk1: Array,
     epsilon: float,
     absolute: bool,
     tolerance: float,
@@ -56,25 +67,28 @@ def _solve_stack(
     k, n, m = rows.shape
     d = x0.shape[2]
     errors, iterations = np.zeros(k), np.zeros(k, np.int64)
-    source = _Cloud(np.zeros((n, d), rows.dtype), np.zeros(n), np.zeros(n))
-    target = _Cloud(np.zeros((x1.shape[1], d), rows.dtype), np.zeros(m), np.zeros(m))
+    source = _Cloud(np.zeros((n, d), rows.dtype), np.zeros(n), np.zeros(n), np.zeros(n))
+    target = _Cloud(np.zeros((x1.shape[1], d), rows.dtype), np.zeros(m), np.zeros(m), np.zeros(m))
     centre = np.empty(d)
     rounding = np.finfo(rows.dtype).eps / 2
     for p in range(k):
-        size0, reach0 = _standardise(x0[p], a[p], centre, source)
-        size1, reach1 = _standardise(x1[p], b[p], centre, target)
+        size0, reach0, far0 = _standardise(x0[p], a[p], bulk0[p], centre, source)
+        size1, reach1, far1 = _standardise(x1[p], b[p], bulk1[p], centre, target)
         inner_products(source.points, target.points, rows[p])
-        spread = _spread(rows[p], source.mass, target.mass)
-        final = epsilon * spread
+        cost_sd = _cost_sd(rows[p], source.bulk, target.bulk)
+        if cost_sd < schedule.EQUAL_COSTS:  # then only far points can tell plans apart
+            cost_sd = _cost_sd(rows[p], source.mass, target.mass)
+        final = epsilon * cost_sd
         if absolute:
             final = epsilon / (size0 * unit[p]) / (size1 * unit[p]) / 2
-        if spread < schedule.NO_SPREAD or final > schedule.MAX_EPSILON:
-            spread, final = 1.0, schedule.MAX_EPSILON
-        if rounding * reach0 * reach1 > tolerance * final:
+        if cost_sd < schedule.EQUAL_COSTS or final > schedule.MAX_EPSILON:
+            cost_sd, final = 1.0, schedule.MAX_EPSILON
+        if not rounding * reach0 * reach1 <= tolerance * final:
             iterations[p] = schedule.UNRESOLVED
             break
+        first = max(final, schedule.FIRST_EPSILON * cost_sd * far0 * far1)
         errors[p], iterations[p] = _solve(
-            source, target, spread, final, tolerance, max_iterations, rows[p]
+            source, target, cost_sd, first, final, tolerance, max_iterations, rows[p]
         )
         if not errors[p] <= tolerance:
             break
@@ -82,34 +96,30 @@ def _solve_stack(
 
 
 @vectorised
-def _standardise(x: Array, mass: Array, centre: Array, out: _Cloud) -> tuple[float, float]:
-    """Centre x and bring it to unit size. Returns its size, and the new largest norm."""
+def _standardise(
+    x: Array, mass: Array, bulk: Array, centre: Array, out: _Cloud
+) -> tuple[float, float, float]:
+    """Centre x's bulk and bring it to unit size.
+
+    Returns its size, the new largest norm, and the largest norm of a far point, or else 1.
+    """
     n, d = x.shape
-    centre[:] = 0.0
-    for i in range(n):
-        out.mass[i] = mass[i]
-        for axis in range(d):  # from the first point, so that identical points give exactly 0
-            centre[axis] += mass[i] * (x[i, axis] - x[0, axis])
-    for axis in range(d):
-        centre[axis] += x[0, axis]
-    variance = reach = 0.0
-    for i in range(n):
-        norm = 0.0
-        for axis in range(d):
-            norm += (x[i, axis] - centre[axis]) ** 2
-        out.norms[i] = norm
-        variance += mass[i] * norm
+    variance = locate(x, bulk, centre, out.norms)
     factor = 1 / np.sqrt(variance) if variance > 0 else 0.0
+    reach, far = 0.0, 1.0
     for i in range(n):
+        out.mass[i], out.bulk[i] = mass[i], bulk[i]
         out.norms[i] *= factor**2
         reach = max(reach, out.norms[i])
+        if bulk[i] == 0 < mass[i]:
+            far = max(far, out.norms[i])
         for axis in range(d):
             out.points[i, axis] = (x[i, axis] - centre[axis]) * factor
-    return np.sqrt(variance), np.sqrt(reach)
+    return np.sqrt(variance), np.sqrt(reach), np.sqrt(far)
 
 
 @vectorised
-def _spread(products: Array, a: Array, b: Array) -> float:
+def _cost_sd(products: Array, a: Array, b: Array) -> float:
     """The standard deviation of the products, whose row and column means are already 0."""
     total = 0.0
     for i in range(len(a)):
@@ -124,21 +134,21 @@ def _spread(products: Array, a: Array, b: Array) -> float:
 def _solve(
     source: _Cloud,
     target: _Cloud,
-    spread: float,
+    cost_sd: float,
+    epsilon: float,
     final: float,
     tolerance: float,
     max_iterations: int,
     matrix: Array,
 ) -> tuple[float, int]:
-    """Solve one problem, with its products in `matrix`, at the absolute ε `final`."""
+    """Solve one problem, with its products in `matrix`, as the absolute ε falls to `final`."""
     a, b = source.mass, target.mass
     n, m = matrix.shape
     u, v = np.empty(n, matrix.dtype), np.empty(m, matrix.dtype)
-    toll, sums = np.empty(m, matrix.dtype), np.empty(m, matrix.dtype)
+    bias, sums = np.empty(m, matrix.dtype), np.empty(m, matrix.dtype)
     potential, log_b, received = np.empty(m), np.empty(m), np.empty(m)
-    epsilon = max(final, schedule.FIRST_EPSILON * spread)
-    # Start from the exact potential between two round Gaussians whose costs have this spread.
-    half = epsilon / spread**2 / 2
+    # Start from the exact potential between two round Gaussians whose costs have this deviation.
+    half = epsilon / cost_sd**2 / 2
     correlation = 1 / (np.sqrt(1 + half**2) + half)
     for j in range(m):
         potential[j] = -correlation * target.norms[j] / 2
@@ -150,13 +160,15 @@ def _solve(
             inner_products(source.points, target.points, matrix)
         bits = 1 / (epsilon * np.log(2.0))
         for j in range(m):
-            toll[j], v[j] = -potential[j] * bits - log_b[j], 1
-        exponentiate(matrix, bits, toll, a, u, sums)
+            bias[j], v[j] = -potential[j] * bits - log_b[j], 1
+        exponentiate(matrix, bits, bias, a, u, sums)
         if _lift_starved(potential, sums, log_b, bits):
             iterations += 1
             continue
         goal = tolerance if epsilon == final else max(tolerance, schedule.STAGE_TOLERANCE)
-        relaxation = 2 / (1 + np.sqrt(schedule.CONTRACTION * epsilon / spread))
+        if epsilon > max(final, schedule.FIRST_EPSILON * cost_sd):
+            goal = schedule.FAR_STAGE_TOLERANCE
+        relaxation = 2 / (1 + np.sqrt(schedule.CONTRACTION * epsilon / cost_sd))
         momentum = min(max(relaxation - 1, 0.0), schedule.MAX_MOMENTUM)
         error, bounded = np.inf, True
         while error > goal and bounded and iterations < max_iterations:

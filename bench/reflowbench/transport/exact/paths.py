@@ -6,9 +6,10 @@ Dijkstra's search finds the same rise in prices in one go.
 
 import numpy as np
 
-from reflowbench.transport.auction import FREE
+from reflowbench.transport.exact.auction import FREE
 from reflowbench.transport.jit import Array, helper, inline
-from reflowbench.transport.lanes import (
+from reflowbench.transport.kernels.products import BLOCK
+from reflowbench.transport.kernels.simd import (
     LANES,
     add,
     at_most,
@@ -21,7 +22,6 @@ from reflowbench.transport.lanes import (
     splat,
     store,
 )
-from reflowbench.transport.products import BLOCK
 
 
 @helper

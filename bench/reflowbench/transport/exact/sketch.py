@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reflowbench.transport.jit import Array, helper, inline, vectorised
-from reflowbench.transport.products import inner_products, roundings, squared_distance
+from reflowbench.transport.kernels.products import inner_products, roundings, squared_distance
 
 ROUNDING = 2.0**-24
 _OUTLIER = 30.0  # in mean squared distances from the centre

@@ -10,6 +10,7 @@ import numpy as np
 
 from reflowbench.errors import InputError
 from reflowbench.transport.clouds import Points, like, to_float64
+from reflowbench.transport.eager import eager
 from reflowbench.transport.jit import Array
 
 
@@ -53,12 +54,14 @@ class EntropicCoupling:
     _stacked: bool = field(repr=False)
 
     @cached_property
+    @eager
     def plan(self) -> Points:
         """(n, m) or (k, n, m), each summing to 1: float64 for 64-bit points, else float32."""
         double = self._template.dtype.itemsize == 8
         return self._unstack(self._rows.plan(self._a, double))
 
     @cached_property
+    @eager
     def entropy(self) -> Any:
         """Renormalised: 0 for a permutation, 1 for independence.
 
@@ -72,6 +75,7 @@ class EntropicCoupling:
         entropy = entropy.clip(0, 1)
         return entropy if self._stacked else float(entropy[0])
 
+    @eager
     def draw(self, uniform: Points) -> Points:
         """One int64 target index for each source, from one U[0, 1) number for each source.
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reflowbench.transport.jit import Array, helper, inline, vectorised
-from reflowbench.transport.lanes import LANES, add, load, multiply_add, splat, store
+from reflowbench.transport.kernels.simd import LANES, add, load, multiply_add, splat, store
 
 ROWS = 4
 """Matrices have a multiple of this many rows, so that loops need no remainder."""
@@ -34,6 +34,29 @@ def squared_distance(x: Array, i: int, y: Array, j: int) -> float:
     for axis in range(x.shape[1]):
         total += (x[i, axis] - y[j, axis]) ** 2
     return total
+
+
+@vectorised
+def locate(x: Array, weights: Array, centre: Array, radii: Array) -> float:
+    """Fill in a cloud's weighted mean and squared distances from it. Returns the variance."""
+    n, d = x.shape
+    anchor = 0  # sums start from a point that counts, so that identical points give exactly 0
+    for i in range(n):
+        anchor = i if weights[i] > weights[anchor] else anchor
+    centre[:] = 0.0
+    for i in range(n):
+        for axis in range(d):
+            centre[axis] += weights[i] * (x[i, axis] - x[anchor, axis])
+    for axis in range(d):
+        centre[axis] += x[anchor, axis]
+    variance = 0.0
+    for i in range(n):
+        radius = 0.0
+        for axis in range(d):
+            radius += (x[i, axis] - centre[axis]) ** 2
+        radii[i] = radius
+        variance += weights[i] * radius
+    return variance
 
 
 @inline

@@ -7,9 +7,10 @@ exactness is established afterwards.
 
 import numpy as np
 
-from reflowbench.transport.duplicates import Twins
 from reflowbench.transport.jit import Array, helper, inline
-from reflowbench.transport.lanes import (
+from reflowbench.transport.kernels.duplicates import Duplicates
+from reflowbench.transport.kernels.products import BLOCK
+from reflowbench.transport.kernels.simd import (
     LANES,
     add,
     at_most,
@@ -21,7 +22,6 @@ from reflowbench.transport.lanes import (
     smallest,
     splat,
 )
-from reflowbench.transport.products import BLOCK
 
 FREE = -1
 
@@ -33,7 +33,7 @@ _BIDS_PER_ROW = 50  # in one round; ends price wars that ε is too small to end
 
 
 @helper
-def auction(cost: Array, twins: Twins, price: Array, owner: Array) -> None:
+def auction(cost: Array, duplicates: Duplicates, price: Array, owner: Array) -> None:
     """Raise `price` and fill `owner` with each column's row. Some columns are left FREE."""
     n = len(owner)
     queue, overpaid = np.empty(n, np.int64), np.zeros(n, np.bool_)
@@ -46,7 +46,11 @@ def auction(cost: Array, twins: Twins, price: Array, owner: Array) -> None:
         if count <= _OVERPAID_SHARE * n:
             # Float32 paths place these rows faster than exact ones, except among repeated points.
             for j in range(n):
-                if overpaid[j] and twins.target[j] == j and twins.source[owner[j]] == owner[j]:
+                if (
+                    overpaid[j]
+                    and duplicates.target[j] == j
+                    and duplicates.source[owner[j]] == owner[j]
+                ):
                     owner[j] = FREE
             return
         epsilon /= _EPSILON_RATIO

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reflowbench.transport.coupling import Rows
-from reflowbench.transport.elementary import log2
+from reflowbench.transport.entropic.coupling import Rows
 from reflowbench.transport.jit import Array, kernel, vectorised
-from reflowbench.transport.products import BLOCK
+from reflowbench.transport.kernels.elementary import log2
+from reflowbench.transport.kernels.products import BLOCK
+from reflowbench.transport.memory import require_fit
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class PaddedRows(Rows):
 
     def plan(self, a: Array, double: bool) -> Array:
         rows = self.padded[:, : self.n, : self.m]
+        require_fit(self.n, self.m, bytes_per_pair=len(rows) * (8 if double else 4))
         plan = np.empty(rows.shape, np.float64 if double else np.float32)
         if plan.itemsize > rows.itemsize:  # the rows sum to 1 only as closely as float32 can
             a = a / rows.sum(axis=2, dtype=np.float64)

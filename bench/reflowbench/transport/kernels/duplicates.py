@@ -10,7 +10,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
 _HALF = np.uint64(32)
 
 
-class Twins(NamedTuple):
+class Duplicates(NamedTuple):
     """The `first_copies` of both clouds."""
 
     source: Array

@@ -4,24 +4,28 @@ import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
 from reflowbench.errors import ConvergenceError, InputError
-from reflowbench.transport import scaling
 from reflowbench.transport.clouds import Clouds, Points, is_tensor, to_float64
-from reflowbench.transport.coupling import EntropicCoupling, Solved
+from reflowbench.transport.eager import eager
+from reflowbench.transport.entropic import cpu
+from reflowbench.transport.entropic.coupling import EntropicCoupling, Solved
+from reflowbench.transport.entropic.schedule import UNRESOLVED, Settings
 from reflowbench.transport.jit import Array
-from reflowbench.transport.schedule import UNRESOLVED, Settings
 
 _FLOAT32_TOLERANCE = 1e-4  # long sums of float32 cannot promise less
 
 
+@eager
 def sinkhorn(
     x0: Points,
     x1: Points,
     epsilon: float = 0.05,
     *,
+    stacked: bool = False,
     absolute: bool = False,
     a: Points | None = None,
     b: Points | None = None,
@@ -30,12 +34,14 @@ def sinkhorn(
 ) -> EntropicCoupling:
     """The converged entropic plan between x0 and x1, or a ConvergenceError that says why not.
 
-    x0 and x1 take the forms that `assign` takes, and their counts may differ. Tensors that are not
-    on the CPU are solved on their device. No gradient flows through the result.
+    x0 and x1 take the forms that `assign` takes, (n, ...) or with `stacked` (k, n, ...), and their
+    counts may differ. Tensors that are not on the CPU are solved on their device. No gradient
+    flows through the result.
 
     `epsilon` is a multiple of the standard deviation of the squared distances, after their row and
-    column means are removed, so shifting or scaling either cloud changes nothing. With `absolute`
-    it is in the units of the squared distances.
+    column means are removed, so shifting or scaling either cloud changes nothing. A few far points
+    are left out of that deviation, though not out of the plan. With `absolute`, `epsilon` is in
+    the units of the squared distances.
 
     `a` and `b` weigh the points, in those means too: (n,) and (m,), or (k, n) and (k, m). They are
     scaled to sum to 1 and may hold zeros. `tolerance` bounds the L1 error of each marginal.
@@ -43,14 +49,14 @@ def sinkhorn(
     settings = _settings(epsilon, absolute, tolerance, max_iterations)
     solve: Callable[[Array, Array, Settings, bool], Solved]
     if _on_device(x0):
-        from reflowbench.transport import device
+        from reflowbench.transport.entropic import device
 
-        source, target = device.read(x0, x1)
-        solve, stacked = partial(device.solve, source, target), x0.ndim == 3
+        source, target = device.read(x0, x1, stacked)
+        solve = partial(device.solve, source, target)
         (k, n, _), m = source.shape, target.shape[1]
     else:
-        clouds = Clouds.read(x0, x1)
-        solve, stacked = partial(scaling.solve, clouds), clouds.stacked
+        clouds = Clouds.read(x0, x1, stacked)
+        solve = partial(cpu.solve, clouds)
         (k, n, _), m = clouds.x0.shape, clouds.x1.shape[1]
     a, b = _weights(a, "a", k, n), _weights(b, "b", k, m)
 
@@ -67,12 +73,18 @@ def _on_device(x: Points) -> bool:
 
 
 def _settings(epsilon: float, absolute: bool, tolerance: float, max_iterations: int) -> Settings:
+    epsilon, tolerance, max_iterations = map(_plain, (epsilon, tolerance, max_iterations))
     for name, value in (("epsilon", epsilon), ("tolerance", tolerance)):
         if not (isinstance(value, Real) and 0 < value < math.inf):
             raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
     if not (isinstance(max_iterations, Integral) and max_iterations > 0):
         raise InputError(f"max_iterations must be a positive integer, not {max_iterations!r}.")
     return Settings(float(epsilon), bool(absolute), float(tolerance), int(max_iterations))
+
+
+def _plain(number: Any) -> Any:
+    """A Python number for a numpy scalar, or an array or tensor with no axes."""
+    return number.item() if getattr(number, "ndim", None) == 0 else number
 
 
 def _weights(given: Points | None, name: str, k: int, count: int) -> Array:
@@ -101,7 +113,8 @@ def _in_enough_precision(solve: Callable[[bool], Solved], settings: Settings) ->
         del solved  # before the larger matrix is allocated
     raise ConvergenceError(
         f"epsilon={settings.epsilon:g} is too small for tolerance={settings.tolerance:g} on these "
-        "points: costs / epsilon are rounded by more. Raise either, or use exact assignment."
+        "points: costs / epsilon are rounded by more. Raise either, remove any points that lie "
+        "extremely far from the rest, or use exact assignment."
     )
 
 

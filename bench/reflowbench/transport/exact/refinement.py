@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reflowbench.transport.auction import FREE
-from reflowbench.transport.duplicates import Twins
+from reflowbench.transport.exact.auction import FREE
+from reflowbench.transport.exact.shortlists import Duals, offer, raise_price, shortlist, start_duals
+from reflowbench.transport.exact.sketch import Sketch
 from reflowbench.transport.jit import Array, helper, inline
-from reflowbench.transport.shortlists import Market, offer, open_market, raise_price, shortlist
-from reflowbench.transport.sketch import Sketch
+from reflowbench.transport.kernels.duplicates import Duplicates
 
 
 class _Search(NamedTuple):
-    twins: Twins
+    duplicates: Duplicates
     owner: Array
     column: Array
     lowest: Array  # by first copy: each row's cheapest offer at the start
@@ -28,62 +28,68 @@ class _Search(NamedTuple):
 
 @helper
 def make_exact(
-    x0: Array, x1: Array, sketch: Sketch, twins: Twins, price: Array, owner: Array, column: Array
+    x0: Array,
+    x1: Array,
+    sketch: Sketch,
+    duplicates: Duplicates,
+    price: Array,
+    owner: Array,
+    column: Array,
 ) -> None:
     """Update a complete pairing, `column` and its inverse `owner`, from any prices."""
     n = len(x0)
     # Copies of one target get one price, or all their owners would want the cheapest copy.
     for j in range(n):
-        price[twins.target[j]] = min(price[twins.target[j]], price[j])
+        price[duplicates.target[j]] = min(price[duplicates.target[j]], price[j])
     for j in range(n):
-        price[j] = price[twins.target[j]]
+        price[j] = price[duplicates.target[j]]
     reals, integers = np.empty((3, n)), np.zeros((3, n), np.int64)
     reals[:] = np.inf
     search = _Search(
-        twins, owner, column, reals[0], reals[1], integers[0], integers[1], integers[2]
+        duplicates, owner, column, reals[0], reals[1], integers[0], integers[1], integers[2]
     )
-    _repair(open_market(x0, x1, sketch, price), search, reals[2])
+    _repair(start_duals(x0, x1, sketch, price), search, reals[2])
 
 
 @inline
-def _repair(market: Market, search: _Search, slack: Array) -> None:
-    column, lowest, (source, target) = search.column, search.lowest, search.twins
+def _repair(duals: Duals, search: _Search, slack: Array) -> None:
+    column, lowest, (source, target) = search.column, search.lowest, search.duplicates
     for i in range(len(column)):
-        held = offer(market, i, column[i])
+        held = offer(duals, i, column[i])
         if source[i] == i:
             lowest[i] = held
-            for position in shortlist(market, i, held):
-                j = market.listed[position]
+            for position in shortlist(duals, i, held):
+                j = duals.listed[position]
                 if target[j] == j != target[column[i]]:
-                    lowest[i] = min(lowest[i], offer(market, i, j))
+                    lowest[i] = min(lowest[i], offer(duals, i, j))
         slack[i] = held - lowest[source[i]]
         if slack[i] > 0:
             search.owner[column[i]] = FREE
             column[i] = FREE
     searches = 0
     for i in range(len(column)):
-        radius = 2 * slack[i] + market.sketch.gain * market.sketch.row_error[i]
+        radius = 2 * slack[i] + duals.sketch.gain * duals.sketch.row_error[i]
         while column[i] == FREE:
             searches += 1
-            _augment(market, search, searches, i, radius)
+            _augment(duals, search, searches, i, radius)
             radius *= 4
 
 
 @inline
-def _augment(market: Market, search: _Search, stamp: int, root: int, radius: float) -> None:
+def _augment(duals: Duals, search: _Search, stamp: int, root: int, radius: float) -> None:
     """Place row `root` by the shortest path to a free column, if there is one within `radius`."""
     distance, reached, owner = search.distance, search.reached, search.owner
-    source = search.twins.source
+    source = search.duplicates.source
     i, offset, nearest = root, -search.lowest[source[root]], -np.inf
     settled, count, end = 0, 0, FREE
     while True:
         if search.scanned[source[i]] != stamp:  # a copy of a scanned row leads nowhere new
             search.scanned[source[i]] = stamp
-            for position in shortlist(market, i, radius - offset):
-                j = market.listed[position]
+            for position in shortlist(duals, i, radius - offset):
+                j = duals.listed[position]
                 if distance[j] <= nearest:
                     continue
-                length = max(offer(market, i, j) + offset, nearest)
+                length = max(offer(duals, i, j) + offset, nearest)
                 if length < distance[j] and length <= radius:
                     if distance[j] == np.inf:
                         reached[count] = j
@@ -99,10 +105,10 @@ def _augment(market: Market, search: _Search, stamp: int, root: int, radius: flo
             break
         settled += 1
         i = owner[j]
-        offset = nearest - offer(market, i, j)
+        offset = nearest - offer(duals, i, j)
     if end != FREE:
         for position in range(settled):
-            raise_price(market, reached[position], radius - distance[reached[position]])
+            raise_price(duals, reached[position], radius - distance[reached[position]])
     while end != FREE:
         i = search.parent[end]
         owner[end] = i

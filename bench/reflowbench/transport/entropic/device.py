@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from reflowbench.errors import InputError
-from reflowbench.transport import schedule
-from reflowbench.transport.clouds import Clouds, Points, stack_shapes
-from reflowbench.transport.coupling import Rows, Solved
+from reflowbench.transport.clouds import Clouds, Points, is_tensor, stack_shapes, to_float64
+from reflowbench.transport.entropic import schedule
+from reflowbench.transport.entropic.coupling import Rows, Solved
 from reflowbench.transport.jit import Array
 from reflowbench.transport.memory import require_fit
+from reflowbench.transport.outliers import SUSPECT, bulk_weights
 
 _ITERATIONS_PER_REBUILD = 12
 
@@ -47,14 +48,15 @@ class DeviceRows(Rows):
         return torch.searchsorted(cdf, level, right=True)[:, :, 0]
 
 
-def read(x0: Tensor, x1: Points) -> tuple[Tensor, Tensor]:
+def read(x0: Tensor, x1: Points, stacked: bool) -> tuple[Tensor, Tensor]:
     """Finite stacks (k, n, d) and (k, m, d) on x0's device."""
-    x1 = torch.as_tensor(x1, device=x0.device)
+    x1 = x1.to(x0.device) if is_tensor(x1) else _to_device(to_float64(x1, "x1"), x0)
+    x0, x1 = x0.to_dense(), x1.to_dense()
     if x0.is_complex() or x1.is_complex():
         raise InputError("x0 and x1 must hold real numbers.")
-    shape0, shape1 = stack_shapes(x0, x1)
+    shape0, shape1 = stack_shapes(x0, x1, stacked)
     if not (x0.isfinite().all() & x1.isfinite().all()):
-        Clouds.read(x0, x1)  # raises, naming the row
+        Clouds.read(x0, x1, stacked)  # raises, naming the row
     dtype = _widest(x0.device)
     return x0.detach().to(dtype).reshape(shape0), x1.detach().to(dtype).reshape(shape1)
 
@@ -77,22 +79,30 @@ def _solve(
     (k, n), m = a.shape, b.shape[1]
     limit = torch.cuda.get_device_properties(x0.device).total_memory if x0.is_cuda else None
     require_fit(n, m, bytes_per_pair=4 * k * dtype.itemsize, limit=limit)
-    (x, size0), (y, size1) = _standardise(x0, a), _standardise(x1, b)
+    (x, size0, bulk0), (y, size1, bulk1) = _standardise_bulk(x0, a), _standardise_bulk(x1, b)
+    norms0, norms1 = x.norm(dim=2), y.norm(dim=2)
     # Autocast leaves operations with `out` alone, and every product below needs its full precision.
     rows = torch.empty(k, n, m, dtype=dtype, device=x.device)
     x, y = x.to(dtype), y.to(dtype)
     torch.bmm(x, y.mT, out=rows)
-    spread = _column_sums(rows.square_(), a.to(dtype)).mul(b).sum(1).sqrt()
-    final = epsilon / (2 * size0 * size1) if absolute else epsilon * spread
-    flat = (spread < schedule.NO_SPREAD) | (final > schedule.MAX_EPSILON)
-    spread, final = spread.masked_fill(flat, 1), final.masked_fill(flat, schedule.MAX_EPSILON)
-    reach = x.norm(dim=2).amax(1) * y.norm(dim=2).amax(1)
-    unresolved = torch.finfo(dtype).eps / 2 * reach > tolerance * final
+    rows.square_()
+    cost_sd, with_far = (
+        _column_sums(rows, u.to(dtype)).mul(v).sum(1).sqrt() for u, v in ((bulk0, bulk1), (a, b))
+    )
+    cost_sd = torch.where(cost_sd < schedule.EQUAL_COSTS, with_far, cost_sd)
+    final = epsilon / (2 * size0 * size1) if absolute else epsilon * cost_sd
+    flat = (cost_sd < schedule.EQUAL_COSTS) | (final > schedule.MAX_EPSILON)
+    cost_sd, final = cost_sd.masked_fill(flat, 1), final.masked_fill(flat, schedule.MAX_EPSILON)
+    reach = norms0.amax(1) * norms1.amax(1)
+    unresolved = ~(torch.finfo(dtype).eps / 2 * reach <= tolerance * final)
     errors, iterations = torch.zeros_like(final), schedule.UNRESOLVED * unresolved.long()
     if unresolved.any():
         return rows, errors, iterations
 
-    stage = torch.maximum(final, schedule.FIRST_EPSILON * spread)
+    far0 = norms0.where(bulk0 < a / 2, 1).amax(1)
+    far1 = norms1.where(bulk1 < b / 2, 1).amax(1)
+    ordinary = schedule.FIRST_EPSILON * cost_sd
+    stage = torch.maximum(final, ordinary * far0 * far1)
     potential = -y.square().sum(2).to(b.dtype) / 2
     negligible = schedule.NEGLIGIBLE * tolerance / max(n, m)
     done = 0
@@ -109,20 +119,31 @@ def _solve(
         if not active.any() or done >= max_iterations:
             return rows.exp_(), errors.masked_fill(stage > final, torch.inf), iterations
         steps = min(_ITERATIONS_PER_REBUILD, max_iterations - done)
-        momentum = 2 / (1 + (schedule.CONTRACTION * stage / spread).sqrt()) - 1
+        momentum = 2 / (1 + (schedule.CONTRACTION * stage / cost_sd).sqrt()) - 1
         momentum = momentum.clamp(0, schedule.MAX_MOMENTUM)[:, None].to(dtype)
         rows += lift.to(dtype)[:, None]
         v = _scale(rows, a.to(dtype), b.to(dtype), momentum, negligible, steps)
         potential += (lift + v.log()) * (stage * active)[:, None]
         next_stage = torch.maximum(final, stage / schedule.STAGE_RATIO)
-        stage = torch.where(errors <= schedule.STAGE_TOLERANCE, next_stage, stage)
+        goal = torch.where(stage > ordinary, schedule.FAR_STAGE_TOLERANCE, schedule.STAGE_TOLERANCE)
+        stage = torch.where(errors <= goal, next_stage, stage)
         iterations += steps * active
         done += steps
 
 
+def _standardise_bulk(x: Tensor, mass: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`_standardise` by the weights of the bulk, and those. Only suspect clouds go to the host."""
+    points, size = _standardise(x, mass)
+    if points.square().sum(2).amax() <= SUSPECT:
+        return points, size, mass
+    unit_cube = to_float64(x / x.abs().amax((1, 2), keepdim=True).clamp_min(1e-30), "x")
+    bulk = _to_device(bulk_weights(unit_cube, to_float64(mass, "mass")), x)
+    return *_standardise(x, bulk), bulk
+
+
 def _standardise(x: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
     """x centred and of unit size, and the size that it had."""
-    x = x - x[:, :1]
+    x = x - x.take_along_dim(mass.argmax(1)[:, None, None], 1)
     x = x - (mass[:, :, None] * x).sum(1, keepdim=True)
     peak = x.abs().amax((1, 2), keepdim=True).clamp_min(torch.finfo(x.dtype).tiny)
     size = (mass * (x / peak).square().sum(2)).sum(1).sqrt()[:, None, None] * peak

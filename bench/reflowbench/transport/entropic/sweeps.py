@@ -5,9 +5,11 @@ The plan is u[i] * matrix[i, j] * v[j], and its marginals should be a and b.
 
 import numpy as np
 
-from reflowbench.transport.elementary import exp2
+from reflowbench.transport.entropic.schedule import SCALING_LIMIT
 from reflowbench.transport.jit import Array, inline, vectorised
-from reflowbench.transport.lanes import (
+from reflowbench.transport.kernels.elementary import exp2
+from reflowbench.transport.kernels.products import ROWS
+from reflowbench.transport.kernels.simd import (
     LANES,
     add,
     lane,
@@ -18,13 +20,11 @@ from reflowbench.transport.lanes import (
     splat,
     store,
 )
-from reflowbench.transport.products import ROWS
-from reflowbench.transport.schedule import SCALING_LIMIT
 
 
 @vectorised
-def exponentiate(matrix: Array, bits: float, toll: Array, a: Array, u: Array, gap: Array) -> None:
-    """Turn products into 2 ** (bits * matrix - toll), over each row's largest value.
+def exponentiate(matrix: Array, bits: float, bias: Array, a: Array, u: Array, gap: Array) -> None:
+    """Turn products into 2 ** (bits * matrix - bias), over each row's largest value.
 
     Sets u to match a, and `gap` to how many bits each column's largest value lies under 1.
     """
@@ -36,11 +36,11 @@ def exponentiate(matrix: Array, bits: float, toll: Array, a: Array, u: Array, ga
         even = odd = splat(real(np.inf))
         for j in range(0, m, 2 * LANES):
             left, right = load(matrix, i * m + j), load(matrix, i * m + j + LANES)
-            even = minimum(multiply_add(left, splat(slope), load(toll, j)), even)
-            odd = minimum(multiply_add(right, splat(slope), load(toll, j + LANES)), odd)
+            even = minimum(multiply_add(left, splat(slope), load(bias, j)), even)
+            odd = minimum(multiply_add(right, splat(slope), load(bias, j + LANES)), odd)
         least = lane(smallest(minimum(even, odd)), 0)
         for j in range(0, m, LANES):
-            excess = multiply_add(load(matrix, i * m + j), splat(slope), load(toll, j))
+            excess = multiply_add(load(matrix, i * m + j), splat(slope), load(bias, j))
             excess = add(excess, splat(-least))
             store(matrix, i * m + j, excess)
             if a[i] > 0:

@@ -1,0 +1,55 @@
+"""Tell a cloud's few far points from its bulk, so that they set no scale."""
+
+import numpy as np
+
+from reflowbench.transport.jit import Array, kernel
+from reflowbench.transport.kernels.products import locate
+
+_FAR_SHARE = 0.1  # of the mass, at most
+_FAR_RADIUS = 10.0  # in root mean squared radii of all nearer points
+_GAP = 2.0  # in radii of the next nearer point, so that a long tail stays whole
+_ROUNDS = 8
+SUSPECT = 8.0
+"""By the limits above, a cloud with far points has a squared radius of this many variances."""
+
+
+def bulk_weights(x: Array, mass: Array) -> Array:
+    """The weights (k, n) of a stack (k, n, d), with 0 for far points and again summing to 1."""
+    bulk = mass.copy()
+    for problem in _squared_radii(x, mass)[1].nonzero()[0]:
+        present = np.flatnonzero(mass[problem])
+        far = present[_far_points(x[problem, present], mass[problem, present])]
+        if len(far):
+            bulk[problem, far] = 0
+            bulk[problem] /= bulk[problem].sum()
+    return bulk
+
+
+def _far_points(x: Array, mass: Array) -> Array:
+    """The indices of the points beyond the first wide gap, going out from the centre."""
+    core = mass
+    for _ in range(_ROUNDS):  # the farthest points move the mean, and so hide less far ones
+        radii = _squared_radii(x[None], core[None] / core.sum())[0][0]
+        order = radii.argsort()
+        nearer = mass[order].cumsum()[:-1]
+        outer = nearer > 1 - _FAR_SHARE - 1e-9
+        previous, core = core, mass.copy()
+        core[order[1:][outer]] = 0
+        if np.array_equal(core, previous):
+            break
+    radii = radii[order]
+    variance = (mass[order] * radii).cumsum()[:-1] / nearer
+    beyond = radii[1:] > np.maximum(_FAR_RADIUS**2 * variance, _GAP**2 * radii[:-1])
+    return order[1:][np.logical_or.accumulate(outer & beyond & (variance > 0))]
+
+
+@kernel
+def _squared_radii(x: Array, mass: Array) -> tuple[Array, Array]:
+    """Each point's squared distance from its cloud's mean, and which clouds are suspect."""
+    k, n, d = x.shape
+    radii, suspect, centre = np.empty((k, n)), np.zeros(k, np.bool_), np.empty(d)
+    for p in range(k):
+        variance = locate(x[p], mass[p], centre, radii[p])
+        for i in range(n):
+            suspect[p] |= radii[p, i] > SUSPECT * variance
+    return radii, suspect
