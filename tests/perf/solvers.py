@@ -85,7 +85,7 @@ def assignment_row(data, x0, x1, target, peers=EXACT_PEERS):
         paired = np.take_along_axis(x1, np.asarray(indices)[:, :, None], axis=1)
         return ((x0 - paired) ** 2).sum(axis=(1, 2))
 
-    ours, indices = best_time(partial(assign, x0, x1))
+    ours, indices = best_time(partial(assign, x0, x1, stacked=True))
     runs = {name: partial(solve_each, solve) for name, solve in peers.items()}
     peer, theirs, optimum = fastest(runs, total_costs)
     work = f"assign, {data}, B={n}, d={d}" + (f", stack of {k}" if k > 1 else "")
@@ -105,6 +105,7 @@ def assignment():
         rows.append(assignment_row(data.__name__, *problems(data, 1, n, d), 5))
         yield rows[-1]
     yield geometric_mean("assign", "the faster of ot.emd and SciPy", rows, 15)
+    yield from far_values()
 
 
 def small_and_wide():
@@ -113,6 +114,19 @@ def small_and_wide():
         yield assignment_row("clustered", *problems(clustered, 4096 // n, n, d), 1)
     for n, d in product((64, 256, 1024), (784, 3072)):
         yield assignment_row("real", *problems(real, 1, n, d), 1)
+
+
+def with_a_far_value(distance, rng, n, d):
+    """Rows drawn with replacement from a short table that has one far cell."""
+    table = rng.normal(size=(50, d))
+    table[0, 0] = distance
+    return table[rng.integers(50, size=n)]
+
+
+def far_values():
+    for distance, d in product((40, 1e5), (2, 8)):
+        clouds = problems(partial(with_a_far_value, distance), 1, 1024, d)
+        yield assignment_row(f"one value {distance:g} sd out", *clouds, 1)
 
 
 PLAIN_SINKHORN = {

@@ -1,3 +1,5 @@
+import time
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -51,6 +53,8 @@ CASES = {
     "one point": lambda rng, x, y: (0 * x + 0.1, 0 * y + 0.1),
     "orthogonal": lambda rng, x, y: (on_axis(x, 0), on_axis(y, 1)),
     "outliers": lambda rng, x, y: (with_outliers(rng, x, 1e6), with_outliers(rng, y, 1e9)),
+    "a repeated far value": lambda rng, x, y: (x, repeats(rng, np.r_[y[:1] + 1e5, y[1:]], 20)),
+    "mostly zeros": lambda rng, x, y: (x, y * (rng.random((len(y), 1)) < 0.08)),
     "beyond float32": lambda rng, x, y: (with_outliers(rng, x, 1e45), y),
     "shared outlier": lambda rng, x, y: (np.r_[x[1:], 1e12 * x[:1]], np.r_[1e12 * x[:1], y[1:]]),
     "heavy tails": lambda rng, x, y: (x**7, y / rng.normal(size=y.shape)),
@@ -82,6 +86,20 @@ def test_pot_is_made_exact_too(case, rng):
     assert_optimal(x0, x1, assign(x0, x1, "pot"))
 
 
+@pytest.mark.parametrize(("rows", "distance"), [(30, 40), (30, 1e5), (1500, 1e5)])
+def test_a_far_value_is_exact_and_costs_little_time(rows, distance, rng):
+    x0, table = rng.normal(size=(1500, 4)), rng.normal(size=(rows, 4))
+    picks = np.arange(1500) % rows
+    clean = table[picks]
+    table[0, 0] = distance
+
+    def seconds(x1):
+        return min(timeit.repeat(lambda: assign(x0, x1), timer=time.process_time, number=1))
+
+    assert seconds(table[picks]) < 5 * seconds(clean)
+    assert_optimal(x0, table[picks], assign(x0, table[picks]))
+
+
 def test_a_large_clustered_batch(rng, clusters):
     x0, x1 = clusters(1200), clusters(1200, sd=0.1)
     assert_optimal(x0, x1, assign(x0, x1))
@@ -97,7 +115,7 @@ def test_indices_are_not_the_inverse_permutation(solver):
 def test_each_problem_of_a_stack_is_solved_alone(solver, scale, rng):
     x0, x1 = rng.normal(size=(2, 5, 6, 3))
     expected = [scipy_indices(*pair) for pair in zip(x0, x1, strict=True)]
-    np.testing.assert_array_equal(assign(scale * x0, scale * x1, solver), expected)
+    np.testing.assert_array_equal(assign(scale * x0, scale * x1, solver, stacked=True), expected)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1, 1e4), (1e4, 0), (1e-4, 0)])
@@ -111,7 +129,7 @@ def test_float32_gives_the_pairing_of_float64(side, scale, shift, rng):
 def test_one_dimension_is_sorting(rng):
     batch = 16
     x0, x1 = rng.random((2, 4000, batch, 1))
-    paired = np.take_along_axis(x1, assign(x0, x1)[:, :, None], axis=1)
+    paired = np.take_along_axis(x1, assign(x0, x1, stacked=True)[:, :, None], axis=1)
     np.testing.assert_array_equal(paired.argsort(axis=1), x0.argsort(axis=1))
     assert ((paired - x0) ** 2).mean() == pytest.approx(1 / (3 * (batch + 1)), rel=0.05)
 
@@ -128,7 +146,7 @@ def test_no_swap_lowers_the_cost(rng, clusters):
 def test_threads_do_not_disturb_each_other(rng):
     x0, x1 = rng.normal(size=(2, 16, 200, 2))
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_array_equal(list(pool.map(assign, x0, x1)), assign(x0, x1))
+        np.testing.assert_array_equal(list(pool.map(assign, x0, x1)), assign(x0, x1, stacked=True))
 
 
 def test_an_unknown_solver_lists_the_known():

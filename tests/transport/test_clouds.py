@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import coo_array, csr_matrix
 
 from reflowbench.errors import InputError
 from reflowbench.transport.assignment import assign
@@ -15,8 +16,8 @@ INVERSE = np.argsort(ORDER).tolist()
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def drawn(x0, x1):
-    coupling = sinkhorn(x0, x1, 0.001)
+def drawn(x0, x1, **options):
+    coupling = sinkhorn(x0, x1, 0.001, **options)
     return coupling.draw(np.full(coupling.plan.shape[:-1], 0.5))
 
 
@@ -43,10 +44,19 @@ def test_torch_in_torch_out(pair, dtype, device):
     assert (indices.device, indices.dtype, indices.tolist()) == (x0.device, torch.int64, INVERSE)
 
 
-def test_three_axes_are_a_stack_and_four_are_images(pair, rng):
-    images = rng.normal(size=(4, 3, 5, 5))
-    assert pair(images, images[ORDER]).tolist() == INVERSE
-    assert pair(POINTS[None], POINTS[None, ORDER]).tolist() == [INVERSE]
+@pytest.mark.parametrize("shape", [(), (1,), (4, 4), (8, 3), (3, 5, 5)])
+def test_the_first_axis_is_the_batch_unless_stacked(pair, shape, rng):
+    items = rng.normal(size=(4, *shape))
+    assert pair(items, items[ORDER]).tolist() == INVERSE
+    stacks = np.stack([items, items]), np.stack([items[ORDER], items])
+    assert pair(*stacks, stacked=True).tolist() == [INVERSE, [0, 1, 2, 3]]
+    with pytest.raises(InputError, match="a stack of batches"):
+        pair(np.zeros(4), np.zeros(4), stacked=True)
+
+
+@pytest.mark.parametrize("make", [csr_matrix, coo_array, lambda x: torch.tensor(x).to_sparse()])
+def test_sparse_points_are_points(pair, make):
+    assert pair(make(POINTS), make(POINTS[ORDER])).tolist() == INVERSE
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -56,13 +66,13 @@ def test_a_value_that_is_not_finite_is_located(pair, value):
     with pytest.raises(InputError, match=r"x0 .* row 4\."):
         pair(bad[2], good[2])
     with pytest.raises(InputError, match=r"x1 .* row 4 of problem 2"):
-        pair(good, bad)
+        pair(good, bad, stacked=True)
 
 
 @pytest.mark.parametrize(
     ("x0", "x1", "message"),
     [
-        (np.zeros(3), np.zeros(3), r"x\[:, None\]"),
+        (1.0, 2.0, "a batch of points"),
         (np.zeros((0, 2)), np.zeros((0, 2)), "no empty axis"),
         (np.zeros((3, 2)), np.zeros((3, 4)), "must agree"),
         (np.zeros((2, 3, 2)), np.zeros((3, 2)), "must agree"),

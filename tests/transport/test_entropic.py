@@ -128,7 +128,7 @@ def test_equal_costs_give_the_product_plan(sinkhorn, n, rng):
 @pytest.mark.parametrize("n", [4, 16, 128])
 def test_every_clustered_batch_converges(sinkhorn, epsilon, n, clusters):
     k = 1024 // n
-    coupling = sinkhorn(clusters(k, n), clusters(k, n, sd=0.1), epsilon)
+    coupling = sinkhorn(clusters(k, n), clusters(k, n, sd=0.1), epsilon, stacked=True)
     assert coupling.iterations.shape == coupling.entropy.shape == (k,)
     assert_true_marginals(coupling)
 
@@ -137,6 +137,68 @@ def test_far_outliers_converge(sinkhorn, rng):
     x0, x1 = rng.normal(size=(2, 100, 2))
     x0[0], x1[0] = (1e3, 0), (-1e3, 1e4)
     assert_true_marginals(sinkhorn(x0, x1, 0.01))
+
+
+def test_one_far_point_leaves_the_entropy_alone(sinkhorn, rng):
+    x0, x1 = rng.normal(size=(2, 256, 2))
+    clean = sinkhorn(x0, x1).entropy
+    x1[0] = 1000, 0
+    assert sinkhorn(x0, x1).entropy == pytest.approx(clean, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_far_values_leave_the_plan_among_the_rest_within_noise(sinkhorn, seed):
+    rng = np.random.default_rng(seed)
+    n, d = 200, rng.choice([1, 2, 8])
+    clean = rng.normal(size=(2, n, d))
+    dirty, rows = clean.copy(), rng.choice(n, rng.integers(1, 6), replace=False)
+    for row in rows:
+        far = rng.choice([99999, -9999, 10 ** rng.uniform(2, 5)])
+        dirty[rng.integers(2), row, rng.integers(d)] = far
+    coupling, rest = sinkhorn(*dirty, 0.2), np.setdiff1d(np.arange(n), rows)
+    assert_true_marginals(coupling)
+    plans = [plan_of(c)[np.ix_(rest, rest)] for c in (coupling, sinkhorn(*clean, 0.2))]
+    found, expected = (plan / plan.sum() for plan in plans)
+    assert entr(found).sum() == pytest.approx(entr(expected).sum(), abs=0.1)
+    # The far points take their partners from the rest, which moves the others a little.
+    assert np.abs(found - expected).sum() < 0.3
+
+
+@pytest.mark.parametrize("d", [2, 100])
+def test_the_unit_of_epsilon_is_the_deviation_without_far_points(sinkhorn, d, rng):
+    x0, x1 = rng.normal(size=(2, 60, d))
+    x0[0, 0], x1[:3, 1] = -9999, (1e6, 500, 500)
+    unit = spread(cdist(x0[1:], x1[3:], "sqeuclidean"))
+    assert entropic.epsilon_unit(x0, x1) == pytest.approx(unit)
+    relative, absolute = sinkhorn(x0, x1, 0.3), sinkhorn(x0, x1, 0.3 * unit, absolute=True)
+    assert np.abs(plan_of(relative) - plan_of(absolute)).sum() < 3e-3
+
+
+@pytest.mark.parametrize("kind", ["long tail", "mostly zeros", "two modes"])
+def test_clean_data_have_no_far_points(kind, rng):
+    x0, x1 = rng.normal(size=(2, 400, 2))
+    place = np.arange(400)[:, None]
+    x1 = {
+        "long tail": np.exp(x1),
+        "mostly zeros": x1 * (place < 20),
+        "two modes": x1 + 1000 * (place < 80),
+    }[kind]
+    assert entropic.epsilon_unit(x0, x1) == pytest.approx(spread(cdist(x0, x1, "sqeuclidean")))
+
+
+@pytest.mark.parametrize("value", [1e20, 3e38, 1e100])
+def test_a_point_too_far_to_resolve_is_an_error(sinkhorn, value, rng):
+    x0, x1 = rng.normal(size=(2, 50, 2))
+    x1[0, 0] = value
+    with pytest.raises(ConvergenceError, match="far from the rest"):
+        sinkhorn(x0, x1)
+
+
+@pytest.mark.parametrize("number", [torch.tensor, np.float32, np.array])
+def test_epsilon_is_any_kind_of_number(number, rng):
+    x0, x1 = rng.normal(size=(2, 9, 2))
+    expected = entropic.sinkhorn(x0, x1, 0.25).plan
+    np.testing.assert_array_equal(entropic.sinkhorn(x0, x1, number(0.25)).plan, expected)
 
 
 def test_entropy_is_renormalised(sinkhorn, rng):
@@ -151,7 +213,7 @@ def test_entropy_is_renormalised(sinkhorn, rng):
 
 
 def test_draws_follow_the_inverse_cdf(sinkhorn, rng):
-    coupling = sinkhorn(rng.normal(size=(3, 50, 2)), rng.normal(size=(3, 70, 2)), 0.2)
+    coupling = sinkhorn(rng.normal(size=(3, 50, 2)), rng.normal(size=(3, 70, 2)), 0.2, stacked=True)
     uniform, cdf = rng.random((3, 50)), 50 * plan_of(coupling).cumsum(-1)
     np.testing.assert_array_equal(coupling.draw(uniform).cpu(), (cdf <= uniform[..., None]).sum(-1))
 

@@ -23,7 +23,7 @@ def gale_shapley(cost):
 def test_equals_proposals_and_rejections(n, d, ties, rng):
     x0, x1 = rng.integers(3, size=(2, 4, n, d)) if ties else rng.normal(size=(2, 4, n, d))
     expected = [gale_shapley(cdist(*pair, "sqeuclidean")) for pair in zip(x0, x1, strict=True)]
-    np.testing.assert_array_equal(stable_match(x0, x1), expected)
+    np.testing.assert_array_equal(stable_match(x0, x1, stacked=True), expected)
 
 
 def test_the_nearest_pair_wins_even_where_that_costs_more():

@@ -16,14 +16,15 @@ with event.install_recorder("numba:compile") as compilations:
     warmup.warm_up()
     for dtype in ("f4", "f8"):
         x = np.random.default_rng(0).normal(size=(2, 9, 6)).astype(dtype)[:, :, ::2]
-        assignment.assign(x, x)
+        assignment.assign(x, x, stacked=True)
+        assignment.assign(x[0], x[1], condition=np.arange(9) % 2)
         stable.stable_match(x[0], x[1])
-        entropic.sinkhorn(x, x, 1, a=np.arange(9)).draw(np.zeros((2, 9), dtype))
+        entropic.sinkhorn(x, x, 1, a=np.arange(9), stacked=True).draw(np.zeros((2, 9), dtype))
 print(len(compilations.buffer), *{"torch", "ot", "scipy.optimize"} & set(sys.modules))
 """
 KERNEL = """
 from jit import kernel
-from other import value
+from family.other import value
 
 @kernel
 def read():
@@ -41,7 +42,8 @@ def run(*arguments, **options):
 
 def small_package(folder, value):
     shutil.copy(Path(transport.__file__).with_name("jit.py"), folder)
-    (folder / "other.py").write_text(HELPER.format(value))
+    (folder / "family").mkdir(exist_ok=True)
+    (folder / "family" / "other.py").write_text(HELPER.format(value))
     if not (folder / "main.py").exists():
         (folder / "main.py").write_text(KERNEL)
     return folder / "main.py"

@@ -22,7 +22,7 @@ from reflowbench.transport.clouds import (
 from reflowbench.transport.eager import eager
 from reflowbench.transport.jit import Array, kernel
 from reflowbench.transport.kernels.duplicates import first_copies
-from reflowbench.transport.outliers import bulk_weights
+from reflowbench.transport.outliers import in_bulk
 
 _TARGET_RATIO = 0.01  # the share of all swaps of two partners that the weight leaves worth making
 _SAMPLE = 256  # points whose swaps are counted
@@ -35,8 +35,11 @@ def with_conditions(x0: Points, x1: Points, condition: Points) -> tuple[Points, 
     """Stacks (k, n, d) with x1's conditions (k, n, c) weighted and appended to both: (k, n, d + c).
 
     Squared distance between the results is ‖x0[i] - x1[j]‖² + w ‖c[i] - c[j]‖², with a weight w
-    for each problem. Classes are set so far apart that no exact or stable matching joins two.
-    The results are of x0's kind and on its device, in float32 or wider.
+    for each problem. Classes are set so far apart that, far outliers aside, no exact or stable
+    matching joins two. The results are of x0's kind and on its device, in float32 or wider.
+
+    The appended axes would swamp a relative epsilon, so give `sinkhorn` an absolute one, in
+    multiples of `epsilon_unit(x0, x1)`.
     """
     clouds = Clouds.read(x0, x1, stacked=True)
     values, labelled = read_conditions(condition, clouds)
@@ -92,8 +95,7 @@ def weighted(x0: Array, x1: Array, values: Array) -> Array:
 
     centred = values - np.median(values, axis=0)
     centred /= np.abs(centred).max()
-    mass = np.full((1, len(values)), 1 / len(values))
-    bulk = np.flatnonzero(bulk_weights(x0[None], mass) * bulk_weights(x1[None], mass))
+    bulk = np.flatnonzero(in_bulk(x0) & in_bulk(x1))
     sample = np.random.default_rng(0).permutation(bulk)[:_SAMPLE]  # the batch may be sorted
     products = (x0[sample] - x0[sample[0]]) @ (x1[sample] - x1[sample[0]]).T
     one_way = products - products.diagonal()
@@ -108,15 +110,14 @@ def weighted(x0: Array, x1: Array, values: Array) -> Array:
 
 
 def _separated(x0: Array, x1: Array, values: Array) -> Array:
-    """The ranks of classes (n, c), in steps longer than any distance between the points."""
+    """The ranks of classes (n, c), in steps longer than any distance within the clouds' bulk."""
     order = values.argsort(axis=0)
     ordered = np.take_along_axis(values, order, axis=0)
     ranks = np.empty_like(values)
-    np.put_along_axis(
-        ranks, order, (np.diff(ordered, axis=0, prepend=ordered[:1]) > 0).cumsum(0), 0
-    )
-    centre = x0.mean(axis=0)
-    radius = max(np.linalg.norm(x - centre, axis=1).max() for x in (x0, x1))
+    rises = np.diff(ordered, axis=0, prepend=ordered[:1]) > 0
+    np.put_along_axis(ranks, order, rises.cumsum(axis=0), axis=0)
+    points = np.vstack([x0[in_bulk(x0)], x1[in_bulk(x1)]])
+    radius = np.linalg.norm(points - points.mean(axis=0), axis=1).max()
     return ranks * (2.1 * radius or 1.0)
 
 

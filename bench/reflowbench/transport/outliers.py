@@ -25,6 +25,11 @@ def bulk_weights(x: Array, mass: Array) -> Array:
     return bulk
 
 
+def in_bulk(x: Array) -> Array:
+    """Which of the equally heavy points (n, d) are not far."""
+    return bulk_weights(x[None], np.full((1, len(x)), 1 / len(x)))[0] > 0
+
+
 def _far_points(x: Array, mass: Array) -> Array:
     """The indices of the points beyond the first wide gap, going out from the centre."""
     core = mass

@@ -15,6 +15,7 @@ from reflowbench.transport.entropic import cpu
 from reflowbench.transport.entropic.coupling import EntropicCoupling, Solved
 from reflowbench.transport.entropic.schedule import UNRESOLVED, Settings
 from reflowbench.transport.jit import Array
+from reflowbench.transport.outliers import in_bulk
 
 _FLOAT32_TOLERANCE = 1e-4  # long sums of float32 cannot promise less
 
@@ -66,6 +67,17 @@ def sinkhorn(
     if stacked:
         return EntropicCoupling(errors, iterations, rows, a, b, template, stacked)
     return EntropicCoupling(float(errors[0]), int(iterations[0]), rows, a, b, template, stacked)
+
+
+@eager
+def epsilon_unit(x0: Points, x1: Points, *, stacked: bool = False) -> float:
+    """The absolute epsilon that `epsilon=1` stands for on these points; of a stack, the mean."""
+    clouds, units = Clouds.read(x0, x1, stacked), []
+    for source, target, unit in zip(clouds.x0, clouds.x1, clouds.unit, strict=True):
+        x, y = (bulk - bulk.mean(axis=0) for bulk in (p[in_bulk(p)] for p in (source, target)))
+        squares = ((x.T @ x) * (y.T @ y) if x.shape[1] < len(x) else (x @ y.T) ** 2).sum()
+        units.append(2 * unit**2 * math.sqrt(max(squares, 0) / len(x) / len(y)))
+    return float(np.mean(units))
 
 
 def _on_device(x: Points) -> bool:

@@ -33,13 +33,17 @@ _BIDS_PER_ROW = 50  # in one round; ends price wars that ε is too small to end
 
 
 @helper
-def auction(cost: Array, duplicates: Duplicates, price: Array, owner: Array) -> None:
+def auction(
+    cost: Array, duplicates: Duplicates, far_columns: int, price: Array, owner: Array
+) -> None:
     """Raise `price` and fill `owner` with each column's row. Some columns are left FREE."""
     n = len(owner)
     queue, overpaid = np.empty(n, np.int64), np.zeros(n, np.bool_)
+    # To fill a far column, bids would have to lift every other price a long way, ε at a time.
+    stragglers = min(n // 4, 3 + n // 128 + far_columns)
     epsilon = _FIRST_EPSILON
     while epsilon > _LAST_EPSILON:
-        _round(cost, np.float32(epsilon), price, owner, overpaid, queue)
+        _round(cost, np.float32(epsilon), stragglers, price, owner, overpaid, queue)
         count = 0
         for j in range(n):
             count += overpaid[j]
@@ -58,13 +62,19 @@ def auction(cost: Array, duplicates: Duplicates, price: Array, owner: Array) -> 
 
 @inline
 def _round(
-    cost: Array, epsilon: np.float32, price: Array, owner: Array, overpaid: Array, queue: Array
+    cost: Array,
+    epsilon: np.float32,
+    stragglers: int,
+    price: Array,
+    owner: Array,
+    overpaid: Array,
+    queue: Array,
 ) -> None:
-    """Free every row, then take bids until only a few rows are waiting."""
+    """Free every row, then take bids until only `stragglers` rows are waiting."""
     n = len(owner)
     for i in range(n):
         queue[i], owner[i], overpaid[i] = i, FREE, False
-    waiting, bids, stragglers = n, 0, min(n // 4, 3 + n // 128)
+    waiting, bids = n, 0
     while waiting > stragglers and bids < _BIDS_PER_ROW * n:
         evicted = 0
         for position in range(waiting):

@@ -59,8 +59,15 @@ def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Ar
                 step -= 1
             owner[j], column[rows[step]] = rows[step], j
             step -= 1
-        for step in range(count):
-            price[settled[step]] += lengths[count - 1] - lengths[step]
+        # Only differences of prices count. Moving the few, not the many, keeps the many precise.
+        rise = lengths[count - 1]
+        if 2 * count > n:
+            for j in range(n):
+                if open_price[j] < np.inf:
+                    price[j] -= rise
+            rise = np.float32(0)
+        for step in range(count - 1):
+            price[settled[step]] += rise - lengths[step]
 
 
 @inline

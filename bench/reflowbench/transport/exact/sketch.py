@@ -17,6 +17,7 @@ from reflowbench.transport.kernels.products import inner_products, roundings, sq
 
 ROUNDING = 2.0**-24
 _OUTLIER = 30.0  # in mean squared distances from the centre
+_FIRST_OUTLIER = 8.0  # while a group of outliers still inflates that mean
 _TRIMMING_ROUNDS = 6
 
 
@@ -28,6 +29,7 @@ class Sketch(NamedTuple):
     # cost[i, j] is off by at most row_error[i] + column_error[j].
     row_error: Array
     column_error: Array
+    far_columns: int
 
 
 @helper
@@ -47,14 +49,18 @@ def sketch_problem(x0: Array, x1: Array, cost: Array, price: Array) -> Sketch:
     between = squared_distance(centres, 0, centres, 1)
     # Each rounding, the points' own included, is of at most ‖x‖‖y‖ <= (‖x‖² + ‖y‖²) / 2.
     error = (roundings(d) + 5) * ROUNDING / 2
-    price[:] = np.inf
+    price[:], far = np.inf, 0
     for i in range(n):
         row_term[i] = squared_distance(x0, i, centres, 1)
         column_term[i] = squared_distance(x1, i, centres, 0) - between
         row_error[i] = error * (norms0[i] / scale0**2 + ROUNDING)
         column_error[i] = error * (norms1[i] / scale1**2 + ROUNDING)
         price[i] = norms1[i] / scale1**2 / 2
-    return Sketch(cost, 2 * scale0 * scale1, row_term, column_term, row_error, column_error)
+        if 2 * price[i] > _OUTLIER:
+            # No row is out there. Products grow only linearly with the distance, and so must this.
+            price[i] = np.sqrt(2 * price[i] * _OUTLIER) - _OUTLIER / 2
+            far += 1
+    return Sketch(cost, 2 * scale0 * scale1, row_term, column_term, row_error, column_error, far)
 
 
 @inline
@@ -79,7 +85,7 @@ def _locate(x: Array, centres: Array, side: int, norms: Array) -> float:
     n, d = x.shape
     norms[:] = 0.0
     cutoff, variance, peak, used = np.inf, 0.0, 0.0, 0
-    for _ in range(_TRIMMING_ROUNDS):
+    for trimmed in range(_TRIMMING_ROUNDS):
         centres[side] = 0.0
         count = 0
         for i in range(n):
@@ -95,7 +101,7 @@ def _locate(x: Array, centres: Array, side: int, norms: Array) -> float:
             norms[i] = squared_distance(x, i, centres, side)
             variance += inlier * norms[i] / count
             peak = max(peak, norms[i])
-        cutoff = _OUTLIER * variance
+        cutoff = (_OUTLIER if trimmed else _FIRST_OUTLIER) * variance
         for i in range(n):
             used += norms[i] <= cutoff
         if used == count:

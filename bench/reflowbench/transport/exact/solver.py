@@ -39,7 +39,7 @@ def _solve_stack(sources: Array, targets: Array, cost: Array, vectors: Array) ->
         x0, x1, column = sources[problem], targets[problem], columns[problem]
         duplicates = Duplicates(first_copies(x0), first_copies(x1))
         sketch = sketch_problem(x0, x1, cost, rough_price)
-        auction(cost, duplicates, rough_price, owner)
+        auction(cost, duplicates, sketch.far_columns, rough_price, owner)
         complete(cost, rough_price, owner, column, vectors[1:])
         exact_prices(sketch, rough_price, price)
         make_exact(x0, x1, sketch, duplicates, price, owner, column)
