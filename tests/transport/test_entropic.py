@@ -186,6 +186,14 @@ def test_clean_data_have_no_far_points(kind, rng):
     assert entropic.epsilon_unit(x0, x1) == pytest.approx(spread(cdist(x0, x1, "sqeuclidean")))
 
 
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.5])
+def test_a_far_value_is_found_among_zeros_and_ones(share, rng):
+    x0, x1 = rng.normal(size=400), (rng.random(400) < share).astype(float)
+    clean = entropic.epsilon_unit(x0, x1[1:])
+    x1[0] = 99999
+    assert entropic.epsilon_unit(x0, x1) == pytest.approx(clean)
+
+
 @pytest.mark.parametrize("value", [1e20, 3e38, 1e100])
 def test_a_point_too_far_to_resolve_is_an_error(sinkhorn, value, rng):
     x0, x1 = rng.normal(size=(2, 50, 2))

@@ -36,16 +36,23 @@ def _far_points(x: Array, mass: Array) -> Array:
     for _ in range(_ROUNDS):  # the farthest points move the mean, and so hide less far ones
         radii = _squared_radii(x[None], core[None] / core.sum())[0][0]
         order = radii.argsort()
-        nearer = mass[order].cumsum()[:-1]
-        outer = nearer > 1 - _FAR_SHARE - 1e-9
         previous, core = core, mass.copy()
-        core[order[1:][outer]] = 0
+        core[order[1:][_outermost(mass[order])]] = 0
         if np.array_equal(core, previous):
             break
-    radii = radii[order]
-    variance = (mass[order] * radii).cumsum()[:-1] / nearer
+    # A point that is most of the cloud, as zero is in sparse data, says nothing about its size.
+    common = (x == x[order[mass[order].cumsum().searchsorted(0.5)]]).all(axis=1)
+    if mass[common].sum() > 0.5 and not common.all():
+        order = order[~common[order]]
+    radii, mass = radii[order], mass[order]
+    variance = ((mass * radii).cumsum() / mass.cumsum())[:-1]
     beyond = radii[1:] > np.maximum(_FAR_RADIUS**2 * variance, _GAP**2 * radii[:-1])
-    return order[1:][np.logical_or.accumulate(outer & beyond & (variance > 0))]
+    return order[1:][np.logical_or.accumulate(_outermost(mass) & beyond & (variance > 0))]
+
+
+def _outermost(mass: Array) -> Array:
+    """For points in order of radius, from the second: which are in the share that may be far."""
+    return mass.cumsum()[:-1] > (1 - _FAR_SHARE - 1e-9) * mass.sum()
 
 
 @kernel

@@ -17,7 +17,7 @@ from reflowbench.transport.kernels.products import inner_products, roundings, sq
 
 ROUNDING = 2.0**-24
 _OUTLIER = 30.0  # in mean squared distances from the centre
-_FIRST_OUTLIER = 8.0  # while a group of outliers still inflates that mean
+_FIRST_OUTLIER = 8.0  # finds a group of far targets, which inflates that mean
 _TRIMMING_ROUNDS = 6
 
 
@@ -101,7 +101,7 @@ def _locate(x: Array, centres: Array, side: int, norms: Array) -> float:
             norms[i] = squared_distance(x, i, centres, side)
             variance += inlier * norms[i] / count
             peak = max(peak, norms[i])
-        cutoff = (_OUTLIER if trimmed else _FIRST_OUTLIER) * variance
+        cutoff = (_FIRST_OUTLIER if side == 1 and not trimmed else _OUTLIER) * variance
         for i in range(n):
             used += norms[i] <= cutoff
         if used == count:
