@@ -84,12 +84,12 @@ def _on_device(x: Points) -> bool:
     return is_tensor(x) and x.device.type != "cpu"
 
 
-def _settings(epsilon: float, absolute: bool, tolerance: float, max_iterations: int) -> Settings:
+def _settings(epsilon: Any, absolute: bool, tolerance: Any, max_iterations: Any) -> Settings:
     epsilon, tolerance, max_iterations = map(_plain, (epsilon, tolerance, max_iterations))
     for name, value in (("epsilon", epsilon), ("tolerance", tolerance)):
-        if not (isinstance(value, Real) and 0 < value < math.inf):
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
             raise InputError(f"{name} must be a positive, finite number, not {value!r}.")
-    if not (isinstance(max_iterations, Integral) and max_iterations > 0):
+    if not (isinstance(max_iterations, Integral) and int(max_iterations) > 0):
         raise InputError(f"max_iterations must be a positive integer, not {max_iterations!r}.")
     return Settings(float(epsilon), bool(absolute), float(tolerance), int(max_iterations))
 

@@ -59,15 +59,15 @@ def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Ar
                 step -= 1
             owner[j], column[rows[step]] = rows[step], j
             step -= 1
-        # Only differences of prices count. Moving the few, not the many, keeps the many precise.
-        rise = lengths[count - 1]
-        if 2 * count > n:
+        # Only differences of prices count. Holding the median column still keeps most precise.
+        level = lengths[min(count - 1, n // 2)]
+        fall = lengths[count - 1] - level
+        if fall > 0:
             for j in range(n):
                 if open_price[j] < np.inf:
-                    price[j] -= rise
-            rise = np.float32(0)
+                    price[j] -= fall
         for step in range(count - 1):
-            price[settled[step]] += rise - lengths[step]
+            price[settled[step]] += level - lengths[step]
 
 
 @inline
