@@ -6,9 +6,10 @@ Dijkstra's search finds the same rise in prices in one go.
 
 import numpy as np
 
-from reflowbench.transport.auction import FREE
+from reflowbench.transport.exact.auction import FREE
 from reflowbench.transport.jit import Array, helper, inline
-from reflowbench.transport.lanes import (
+from reflowbench.transport.kernels.products import BLOCK
+from reflowbench.transport.kernels.simd import (
     LANES,
     add,
     at_most,
@@ -21,7 +22,6 @@ from reflowbench.transport.lanes import (
     splat,
     store,
 )
-from reflowbench.transport.products import BLOCK
 
 
 @helper
@@ -59,8 +59,15 @@ def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Ar
                 step -= 1
             owner[j], column[rows[step]] = rows[step], j
             step -= 1
-        for step in range(count):
-            price[settled[step]] += lengths[count - 1] - lengths[step]
+        # Only differences of prices count. Holding the median column still keeps most precise.
+        level = lengths[min(count - 1, n // 2)]
+        fall = lengths[count - 1] - level
+        if fall > 0:
+            for j in range(n):
+                if open_price[j] < np.inf:
+                    price[j] -= fall
+        for step in range(count - 1):
+            price[settled[step]] += level - lengths[step]
 
 
 @inline
