@@ -13,6 +13,12 @@ from reflowbench.files.table import MISSING, NUMBER
 
 DELIMITERS = "\t;,| "  # a later one also turns up inside the cells of an earlier one
 LONG_RUN = 5  # this many numbers in step are no accident
+UNIT = re.compile(
+    r"|[\[(].*[\])]|[-%°$€£].{0,3}|\w{1,4}/\w{1,4}|[kcmµμunp]?(m|g|s|l|L|M|V|A|W|Hz|Pa|mol)[²³23]?"
+    r"|h|min|sec|K|pp[mb]|a\.?u\.?|years?|days?|counts?|units?|USD|EUR"
+)
+
+csv.field_size_limit(2**31 - 1)
 
 
 class Record(NamedTuple):
@@ -22,13 +28,25 @@ class Record(NamedTuple):
 
 def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """The rows that are not blank, each with the line it starts on."""
-    reader = csv.reader(lines, delimiter=delimiter)
+    reader = csv.reader(
+        map(single_spaced, lines) if delimiter == " " else lines, delimiter=delimiter
+    )
     line = 1
     for row in reader:
         cells = [cell.strip() for cell in row]
         if any(cells):
             yield Record(line, cells)
         line = reader.line_num + 1
+
+
+def single_spaced(text: str) -> str:
+    """Columns aligned by runs of spaces, as columns split by one."""
+    return re.sub(r"(?<![^\r\n]) | (?![^\r\n])", "", re.sub(r"[ \t]+", " ", text))
+
+
+def is_remark(cells: list[str]) -> bool:
+    """Whether a line of the wrong width is a comment or a footnote, and no broken row of data."""
+    return cells[0].startswith("#") or not any(map(is_number, cells))
 
 
 def is_number(cell: str) -> bool:
@@ -47,7 +65,7 @@ def usual_width(head: list[Record]) -> int:
 def find_delimiter(name: str, lines: list[str]) -> str:
     found = next((d for d in DELIMITERS if usual_width(list(records(lines, d))) > 1), ";")
     head = [",".join(row.cells) for row in records(lines, found)]
-    if found == "," and all(re.fullmatch(r"-?\d+,\d+", row) for row in head[1:]):
+    if found == "," and head[1:] and all(re.fullmatch(r"-?\d+,\d+", row) for row in head[1:]):
         lone_name = "," not in head[0]
         if lone_name or any(re.search(r",0\d", row) for row in head):
             raise InputError(
@@ -77,10 +95,15 @@ def find_header(name: str, head: list[Record], header: bool | None) -> tuple[lis
     """The column names, or None, and the position in `head` of the first row of data."""
     width = usual_width(head)
     first = next((i for i, row in enumerate(head) if not _is_title(row.cells, width)), 0)
+    while first + 2 < len(head) and _is_title_above(head[first].cells, head[first + 1].cells):
+        first += 1
     body = [row.cells for row in head[first + 1 :] if len(row.cells) == width]
     columns = list(zip(*body, strict=True))
-    if header is False or not columns:
+    if header is False:
         return None, first
+    if not columns:
+        only_names = header or not any(map(is_number, head[first].cells))
+        return (head[first].cells, first + 1) if only_names else (None, first)
     above = head[first - 1].cells if first else [""]
     may_be_names = sum(map(bool, above)) > 1 and not above[0].startswith("#")
     one_name_short = may_be_names and len(above) == width - 1
@@ -100,12 +123,21 @@ def _is_title(cells: list[str], width: int) -> bool:
     return len(cells) < width or any(cells[width:]) or padded
 
 
+def _is_title_above(upper: list[str], lower: list[str]) -> bool:
+    """Whether two full rows of words are a title and a header, and not a header and its units."""
+    names = len(set(lower)) == len(lower) == len(upper) and not any(
+        re.match(r"\W*\d", cell) or cell.lower() in MISSING - {""} for cell in lower
+    )
+    units = 2 * sum(bool(UNIT.fullmatch(cell)) for cell in lower) > len(lower)
+    return names and not units and any(" " in cell for cell in upper) and not is_number(upper[0])
+
+
 def _is_header(name: str, row: Record, columns: list[tuple[str, ...]]) -> bool:
     """Whether the first full row names the columns below it. Stops where it may go either way."""
     numeric = [
         (i, cell, column)
         for i, (cell, column) in enumerate(zip(row.cells, columns, strict=False))
-        if 2 * sum(map(is_number, column)) > len(column)
+        if 2 * sum(map(is_number, column)) >= len(column)
     ]
     words = [(i, cell) for i, cell, _ in numeric if not is_number(cell)]
     only_gaps = all(cell.lower() in MISSING for _, cell in words)

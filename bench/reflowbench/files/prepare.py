@@ -1,51 +1,58 @@
-"""From a user's data to checked, split and standardised arrays. See docs/data-files.md."""
+"""From a user's data to checked, split and encoded arrays. See docs/data-files.md."""
 
-from dataclasses import dataclass
-from functools import partial
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from reflowbench.errors import InputError
-from reflowbench.files.features import features
-from reflowbench.files.read import Data, read
-from reflowbench.files.rows import pick, split
-from reflowbench.files.scaling import Scaling, fit_scaling
+from reflowbench.files import conditions
+from reflowbench.files import kinds as column_kinds
+from reflowbench.files import rows as row_choice
+from reflowbench.files.codec import Codec, Points
+from reflowbench.files.conditions import Condition
+from reflowbench.files.features import choose_features
+from reflowbench.files.fitting import fit_codec
+from reflowbench.files.read import Data, read, transposed
 from reflowbench.files.table import Floats, Rows, Table, listing
+from reflowbench.splitting import count_without_copies, row_keys, split_rows
 
 ROLES = ("target", "source")
+VALIDATION = 0.15
+MIN_ROWS = 50
+MIN_PART_ROWS = 8
+SUSPECT_FENCES = 4  # a cell this many times as far out as its column's fence is named
+
+
+class Parts(NamedTuple):
+    train: NDArray[Any]
+    validation: NDArray[Any]
+    heldout: NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Rows to train and to test on, (n, d), and the way back to the user's units.
+    """Float32 (n, d) points in training units, and the way back to the user's."""
 
-    `columns` and `shape` describe one restored sample. They count constant columns; d does not.
-    """
-
-    target_train: NDArray[np.float32]
-    target_heldout: NDArray[np.float32]
-    source_train: NDArray[np.float32] | None
-    source_heldout: NDArray[np.float32] | None
-    columns: tuple[str, ...]
-    shape: tuple[int, ...]
+    target: Parts
+    source: Parts | None
+    condition: Parts | None  # row for row with the target: int64 (n,) or float32 (n, c)
+    between: tuple[tuple[str, float, Points], ...]  # a value of `by`, its time, and its rows
     notes: tuple[str, ...]
-    scaling: Scaling
+    codec: Codec
 
-    @property
-    def units(self) -> str:
-        """One sentence for the report."""
-        return self.scaling.units
 
-    def restore(self, x: ArrayLike) -> Floats:
-        """(..., d) in training units -> (..., *shape) in the user's."""
-        x = _samples(x, self.target_train.shape[1:])
-        return self.scaling.inverse(x).reshape(*x.shape[:-1], *self.shape)
+@dataclass(frozen=True, eq=False)
+class _Side:
+    """The complete rows of the target or the source, split but still in the user's units."""
 
-    def transform(self, raw: ArrayLike) -> NDArray[np.float32]:
-        """(..., *shape) in the user's units -> (..., d) in training units."""
-        raw = _samples(raw, self.shape)
-        return self.scaling.forward(raw.reshape(*raw.shape[: -len(self.shape)], len(self.columns)))
+    table: Table
+    rows: Rows
+    columns: list[int]
+    values: Floats
+    parts: tuple[Rows, Rows, Rows]  # positions in `rows`
 
 
 def prepare(
@@ -63,79 +70,225 @@ def prepare(
     array: str | None = None,
     standardise: bool = True,
     heldout: float = 0.2,
+    condition: Any = None,
+    kinds: str | None = None,
+    transpose: bool = False,
 ) -> Prepared:
-    """Read, check, split and standardise. Raises InputError, naming the file, row and column."""
-    if not 0 < heldout < 1:
-        raise InputError(f"heldout is the share of rows held out, between 0 and 1; got {heldout}.")
-    load = partial(read, delimiter=delimiter, decimal=decimal, header=header, array=array)
-    tables = [load(target, "target")] + ([] if source is None else [load(source, "source")])
-    notes = [note for table in tables for note in table.notes]
-    sides = _sides(tables, by, (target_value, source_value))
-    matrices, names, left_out = features(sides, columns, drop, by)
-    notes += left_out
-    name, image_shape = tables[0].name, tables[0].image_shape
-
-    parts = []  # the target's training and held-out rows, then the source's
-    for role, value, (table, rows) in zip(ROLES, (target_value, source_value), sides, strict=False):
-        where = table.name if value is None else f"{table.name} where {by} = {value}"
-        matrix = matrices.pop(0)
-        train, held, repeats = split(where, matrix, heldout)
-        parts += [matrix.T.take(chosen, axis=1).T for chosen in (train, held)]  # column-major
-        notes.append(
-            f"{role.title()}: {len(rows):,} rows of {where}; {len(train):,} to train on, "
-            f"{len(held):,} held out."
-            + (f" {repeats:,} repeat another row and stay on its side." if repeats else "")
+    """Read, check, split and encode. Raises InputError, naming the file, line and column."""
+    if not 0 < heldout < 1 - VALIDATION:
+        raise InputError(
+            f"heldout is the share of rows held out, between 0 and {1 - VALIDATION}; got {heldout}."
         )
-    del tables, sides, table, matrix  # gigabytes, at a million rows
+    notes: list[str] = []
+    tables = []
+    aside = [name for name in (by, condition) if isinstance(name, str)]
+    for role, data in zip(ROLES, [target] if source is None else [target, source], strict=False):
+        table = read(
+            data,
+            role,
+            delimiter=delimiter,
+            decimal=decimal,
+            header=header,
+            array=array,
+            aside=aside,
+        )
+        table = transposed(table) if transpose else table
+        rows, left_out = row_choice.data_rows(table)
+        tables.append((table, rows))
+        notes += [*table.notes, *left_out]
+    table, all_rows = tables[0]
+    picked = _pick_sides(tables, by, (target_value, source_value))
 
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        pooled = parts[0] if len(parts) == 2 else np.concatenate(parts[::2])
-        scaling = fit_scaling(pooled, standardise=standardise, image=bool(image_shape))
-        arrays = [scaling.forward(part) for part in parts]
-    used = np.array(names)[scaling.kept].tolist()
-    for x in [*arrays, scaling.scale[None, scaling.kept]]:
-        if not (finite := np.isfinite(np.asarray(x)).all(axis=0)).all():
-            raise InputError(f"{name}, column {used[finite.argmin()]}: beyond float32's range.")
-    if constant := np.array(names)[~scaling.kept].tolist():
-        notes.append(f"Left out {listing(constant)}: constant in training, put back in samples.")
-    what = f"images of shape {image_shape}" if image_shape else listing(used)
-    notes.append(f"Using {len(used):,} features: {what}.")
-    source_train, source_heldout = arrays[2:] or (None, None)
-    return Prepared(
-        target_train=arrays[0],
-        target_heldout=arrays[1],
-        source_train=source_train,
-        source_heldout=source_heldout,
-        columns=tuple(names),
-        shape=image_shape or (len(names),),
-        notes=tuple(notes),
-        scaling=scaling,
+    reserved = {by: "by"} if by else {}
+    held_in = None if condition is None else conditions.find_condition(table, condition)
+    condition_names = [held_in[0].names[j] for j in held_in[1]] if held_in else []
+    if isinstance(condition, str):
+        reserved |= dict.fromkeys(condition_names, "condition")
+    features, left_out = choose_features(tables, columns, drop, reserved)
+    notes += left_out
+    names = [table.names[j] for j in features[0]]
+    chosen = column_kinds.parse_kinds(
+        kinds, [*([] if table.image_shape else names), *condition_names]
     )
+    given = conditions.read_condition(*held_in, picked[0][1], chosen) if held_in else None
+
+    hint = "" if transpose else _transposed_hint(table)
+    sides = []
+    for i, (own, rows, where) in enumerate(picked):
+        own_features = features[min(i, len(features) - 1)]
+        side = _split(own, rows, own_features, None if i else given, heldout, where, hint, notes)
+        notes.append(_describe_side(ROLES[i], where, side))
+        sides.append(side)
+    notes += [hint] if hint else []
+
+    train = np.concatenate([side.values[side.parts[0]] for side in sides])
+    codec = fit_codec(train, names, table.image_shape, chosen, standardise)
+    del train  # gigabytes, at a million rows
+    notes += _describe_codec(codec, table)
+    encoded = [_encode(side, codec, notes) for side in sides]
+    condition_parts = None
+    if given:
+        codec, condition_parts = _encode_condition(given, sides[0], codec, notes)
+
+    middle = []
+    if by and target_value is not None and source_value is not None:
+        ends = picked[1][1], picked[0][1]
+        if source is None:
+            middle = _between(sides[0], all_rows, by, ends, codec)
+    if middle:
+        sized = [f"{label} ({len(points):,} rows)" for label, _, points in middle]
+        notes.append(f"Between source and target: {by} = {listing(sized)}.")
+    source_parts = encoded[1] if len(encoded) == 2 else None
+    return Prepared(encoded[0], source_parts, condition_parts, tuple(middle), tuple(notes), codec)
 
 
-def _sides(
-    tables: list[Table], by: str | None, values: tuple[object, object]
-) -> list[tuple[Table, Rows]]:
-    """The table and rows of the target and, if there is one, of the source."""
+def _pick_sides(
+    tables: list[tuple[Table, Rows]], by: str | None, values: tuple[object, object]
+) -> list[tuple[Table, Rows, str]]:
+    """The table, the rows and a name for the target and, if there is one, for the source."""
     if by is None and any(value is not None for value in values):
         raise InputError("target-value and source-value need by, the column that holds them.")
     one_file = len(tables) == 1
     if one_file and values[1] is not None:
         tables = tables * 2
     sides = []
-    for role, table, value in zip(ROLES, tables, values, strict=False):
+    for role, (table, rows), value in zip(ROLES, tables, values, strict=False):
         # Of two files, `by` may pick rows in just one.
         if by is None or (value is None and not one_file and values != (None, None)):
-            sides.append((table, np.arange(len(table))))
+            sides.append((table, rows, table.name))
         else:
-            sides.append((table, pick(table, by, value, f"{role}-value")))
+            rows = row_choice.pick(table, rows, by, value, f"{role}-value")
+            sides.append((table, rows, f"{table.name} where {by} = {value}"))
     if one_file and len(sides) == 2 and np.array_equal(sides[0][1], sides[1][1]):
-        raise InputError(f"target-value and source-value pick the same rows of {tables[0].name}.")
+        raise InputError(f"target-value and source-value pick the same rows of {sides[0][0].name}.")
     return sides
 
 
-def _samples(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    samples = np.asarray(values, dtype=np.float64)
-    if samples.shape[-len(shape) :] != shape:
-        raise InputError(f"Expected samples of shape {shape}; got an array of {samples.shape}.")
-    return samples
+def _transposed_hint(table: Table) -> str:
+    if table.image_shape or len(table.names) <= max(len(table), MIN_ROWS):
+        return ""
+    return (
+        f"{table.name} has more columns ({len(table.names):,}) than rows ({len(table):,}). If its "
+        "samples are the columns, set transpose."
+    )
+
+
+def _split(
+    table: Table,
+    rows: Rows,
+    columns: list[int],
+    condition: Condition | None,
+    heldout: float,
+    where: str,
+    hint: str,
+    notes: list[str],
+) -> _Side:
+    lacking = row_choice.missing_rows(table, rows, columns, tolerate=True)
+    if condition:
+        lacking |= condition.missing(rows)
+    if lacking.any():
+        notes.append(
+            f"{where}: left out {lacking.sum():,} row(s) with a missing value, from "
+            f"{table.locate(int(rows[lacking][0]))}."
+        )
+    rows = rows[~lacking]
+    values = identity = table.values(rows, columns)
+    labels = None
+    if condition and condition.is_class:
+        labels = condition.classes(rows)[1]
+    elif condition:
+        identity = np.hstack([values, condition.table.values(rows, condition.columns)])
+    needed = max(MIN_ROWS, math.ceil(MIN_PART_ROWS / min(heldout, 1 - heldout - VALIDATION)))
+    if (count := count_without_copies(identity)) < needed:
+        copies = " without copies" if count < len(rows) else ""
+        raise InputError(
+            f"{where} has too few rows: {count:,}{copies}, and at least {needed:,} are needed. "
+            f"{hint}".strip()
+        )
+    parts = split_rows(identity, heldout, VALIDATION, labels)
+    if min(map(len, parts)) < MIN_PART_ROWS:
+        raise InputError(f"{where} has too few rows for so many classes: merge the rare ones.")
+    return _Side(table, rows, columns, values, parts)
+
+
+def _describe_side(role: str, where: str, side: _Side) -> str:
+    train, validation, heldout = map(len, side.parts)
+    return (
+        f"{role.title()}: {len(side.rows):,} rows of {where}; {train:,} to train on, "
+        f"{validation:,} for validation, {heldout:,} held out."
+    )
+
+
+def _describe_codec(codec: Codec, table: Table) -> list[str]:
+    if not codec.dimension:
+        raise InputError(f"{table.name} has nothing to learn: its training rows are all equal.")
+    if table.image_shape:
+        kinds = column_kinds.describe(codec.kinds[:1], ["all pixels"])
+        what = f"Using {codec.dimension:,} features: images of shape {codec.shape}."
+        return [what, *(note.replace("NAME", "*") for note in kinds)]
+    names = np.array(codec.columns, dtype=object)
+    notes = []
+    if constant := np.delete(names, codec.varying).tolist():
+        notes.append(f"Left out {listing(constant)}: constant in training, put back in samples.")
+    notes.append(f"Using {codec.dimension:,} features: {listing(names[codec.varying].tolist())}.")
+    return notes + column_kinds.describe(codec.kinds, codec.columns)
+
+
+def _encode(side: _Side, codec: Codec, notes: list[str]) -> Parts:
+    points = _dequantised(side.values, row_keys(side.values), codec)
+    if not (finite := np.isfinite(points).all(axis=0)).all():
+        column = codec.columns[codec.varying[finite.argmin()]]
+        raise InputError(f"{side.table.name}, column {column}: beyond float32's range.")
+    notes += _suspect_cells(side, codec)
+    return Parts(*(points[part] for part in side.parts))
+
+
+def _dequantised(values: Floats, keys: NDArray[np.uint64], codec: Codec) -> Points:
+    return codec.encode(values.reshape(len(values), *codec.shape), keys)
+
+
+def _suspect_cells(side: _Side, codec: Codec) -> list[str]:
+    maps = codec.maps
+    reach = np.full(len(codec.columns), np.inf)
+    reach[codec.varying] = (SUSPECT_FENCES * maps.fence * maps.scale)[codec.varying]
+    far = np.argwhere((side.values < maps.centre - reach) | (side.values > maps.centre + reach))
+    cells = [
+        f"{side.table.locate(int(side.rows[i]))}, column {side.table.names[side.columns[j]]} "
+        f"({side.values[i, j]:g})"
+        for i, j in far[:3]
+    ]
+    more = f"; and {len(far) - len(cells):,} more" if len(far) > len(cells) else ""
+    note = (
+        f"{side.table.name}: far from the rest of their column are {'; '.join(cells)}{more}. They "
+        "are kept, and set no scale. Empty any that stand for a missing value."
+    )
+    return [note] if cells else []
+
+
+def _encode_condition(
+    condition: Condition, side: _Side, codec: Codec, notes: list[str]
+) -> tuple[Codec, Parts]:
+    encoded: NDArray[Any]
+    if condition.is_class:
+        labels, encoded = condition.classes(side.rows)
+        codec = replace(codec, classes=labels, condition_columns=condition.names)
+        notes += conditions.describe_classes(condition.names[0], labels, encoded)
+    else:
+        values = condition.table.values(side.rows, condition.columns)
+        codec = conditions.with_vector(codec, condition.names, values[side.parts[0]])
+        encoded = codec.encode_condition(values)
+        notes.append(f"Condition: the numbers in {listing(condition.names)}.")
+    return codec, Parts(*(encoded[part] for part in side.parts))
+
+
+def _between(
+    side: _Side, rows: Rows, by: str, ends: tuple[Rows, Rows], codec: Codec
+) -> list[tuple[str, float, Points]]:
+    found = []
+    for label, time, group in row_choice.between(side.table, rows, by, *ends):
+        values = side.table.values(group, side.columns)
+        values = values[np.isfinite(values).all(axis=1)]
+        if len(values) >= 2 * MIN_PART_ROWS:
+            keys = row_keys(values)
+            found.append((label, time, _dequantised(values, keys, codec)[np.argsort(keys)]))
+    return found

@@ -1,48 +1,150 @@
-"""Pick rows by the value of a column, and split them into training and held-out rows."""
+"""Decide which rows of a table are data, and pick rows by the value of a column."""
+
+import re
+import warnings
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
-from reflowbench.errors import InputError, unknown
-from reflowbench.files.table import Floats, Rows, Table, listing, to_numbers
+from reflowbench.errors import InputError
+from reflowbench.files.table import MISSING, Floats, Rows, Table, listing, to_numbers
 
-MIN_DISTINCT_ROWS = 20
+FEW_ROWS, FEW_SHARE = 3, 0.05  # at most the larger of these is left out for missing cells
+SUMMARY_ROWS = 8
+SUMMARY_WORDS = re.compile(
+    r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|median|min(imum)?|max(imum)?"
+    r"|count|s\.?d\.?|std?\.? ?(dev)?|standard (deviation|error)|sem|var(iance)?):?",
+    re.IGNORECASE,
+)
 
 
-def pick(table: Table, by: str, value: object, option: str) -> Rows:
+def data_rows(table: Table) -> tuple[Rows, list[str]]:
+    """The rows that are samples, and notes on the others: units, repeated headers and totals."""
+    if not len(table):
+        raise InputError(f"{table.name} has too few rows: it is empty.")
+    rows = np.arange(len(table))
+    if table.image_shape:
+        return rows, []
+    finite = np.isfinite(table.numbers)
+    numeric = np.flatnonzero(2 * finite.sum(axis=0) >= len(table))
+    if not len(numeric):
+        return rows, []
+    bare = rows[~finite[:, numeric].any(axis=1)]
+    if len(numeric) == 1:  # a word in the only column of numbers is a faulty cell
+        bare = bare[bare == 0]
+    if len(bare) > _few(len(rows)):
+        bare = bare[:0]
+    rows = np.delete(rows, bare)
+    end = len(rows) - _summary_length(table, rows, numeric)
+    notes = [
+        f"{table.name}: left out {len(found):,} row(s) {what}, from {table.locate(int(found[0]))}."
+        for found, what in ((bare, "with no number"), (rows[end:], "of totals or other summaries"))
+        if len(found)
+    ]
+    return rows[:end], notes
+
+
+def _summary_length(table: Table, rows: Rows, numeric: Rows) -> int:
+    """How many of the last rows are called summaries, or are the statistics of the rows above."""
+    tail = rows[len(rows) - min(SUMMARY_ROWS, len(rows) // 2) :]
+    called = np.zeros(len(tail), bool)
+    for j in np.flatnonzero(np.isnan(table.numbers[tail]).any(axis=0))[:3]:
+        for i, cell in enumerate(table.text(j, tail)):
+            if SUMMARY_WORDS.fullmatch(cell):
+                called[i] |= (table.text(j, rows) == cell).sum() == 1
+    values = table.values(rows, list(numeric[:32]))
+    for length in range(len(tail), 0, -1):
+        pairs = zip(called[-length:], values[-length:], strict=True)
+        if all(named or _is_statistic(row, values[:-length]) for named, row in pairs):
+            return length
+    return 0
+
+
+def _is_statistic(row: Floats, above: Floats) -> bool:
+    with warnings.catch_warnings(action="ignore"):  # columns may be empty, or overflow
+        total, mean = np.nansum(above, axis=0), np.nanmean(above, axis=0)
+        deviation = np.nanstd(above, axis=0, ddof=1)
+        # A row number may run on beside the statistics.
+        compared = np.isfinite(row) & (deviation > 0) & (row != above[-1] + 1)
+        beyond = (abs(row) > 2 * np.nanmax(abs(above), axis=0))[compared].any()
+        if compared.sum() < 2 and not beyond:
+            return False
+        # Tight, for a stray value widens the deviation, and any row is then near the mean.
+        spread = np.minimum(deviation, 2 * np.nanmean(abs(above - mean), axis=0))
+        return any(
+            (abs(row - statistic) <= 1e-3 * abs(statistic) + 5e-3 * spread)[compared].all()
+            for statistic in (total, mean, deviation)
+        )
+
+
+def pick(table: Table, rows: Rows, by: str, value: object, option: str) -> Rows:
     """The rows whose `by` column holds `value`, compared as a number where it is one."""
-    if by not in table.columns:
-        raise unknown(f"column of {table.name} in by:", by, table.columns)
-    column, text = table.columns[by], str(value).strip()
-    number = float(to_numbers(np.array([text.replace(",", ".")], dtype=object), ".")[0])
-    if column.dtype == object:
-        matches = (column == text) | (to_numbers(column, table.decimal) == number)
-    else:
-        matches = column == number  # in the column's own precision, so 0.1 finds float32 0.1
+    holder, column = by_column(table, by)
+    cells, numbers = holder.text(column, rows), holder.values(rows, [column])[:, 0]
+    text, number = str(value).strip(), as_number(value)
+    matches = (cells == text) | (numbers == number)
     if value is None or not matches.any():
-        present = [str(cell).removesuffix(".0") for cell in np.unique(column)]
+        order = np.argsort(numbers, kind="stable")
+        present = [cell.removesuffix(".0") for cell in dict.fromkeys(cells[order])]
         problem = f"by needs {option}" if value is None else f"no row has {by} = {text} ({option})"
         raise InputError(f"{table.name}: {problem}. {by} holds {listing(present, 30)}.")
-    return np.flatnonzero(matches)
+    return rows[matches]
 
 
-def split(name: str, matrix: Floats, heldout: float) -> tuple[Rows, Rows, int]:
-    """Training rows and held-out rows, each shuffled, and the number of rows that are repeats.
+def between(
+    table: Table, rows: Rows, by: str, source: Rows, target: Rows
+) -> list[tuple[str, float, Rows]]:
+    """Each value of `by` strictly between the two sides': its label, its time and its rows."""
+    holder, column = by_column(table, by)
+    numbers = holder.numbers[:, column].astype(np.float64)
+    start, end = numbers[source[0]], numbers[target[0]]
+    if start == end:
+        return []
+    times = (numbers[rows] - start) / (end - start)
+    inside = rows[(times > 0) & (times < 1)]
+    inside = inside[np.argsort((numbers[inside] - start) / (end - start), kind="stable")]
+    groups = np.split(inside, np.flatnonzero(np.diff(numbers[inside])) + 1) if len(inside) else []
+    labels = holder.text(column, np.array([group[0] for group in groups], np.intp))
+    return [
+        (label.removesuffix(".0"), float((numbers[group[0]] - start) / (end - start)), group)
+        for label, group in zip(labels, groups, strict=True)
+    ]
 
-    The draw depends on which rows are equal and never on their digits, so a format that rounds
-    differently gets the same split.
-    """
-    digest = np.zeros(len(matrix), dtype=np.uint64)
-    for column in matrix.T:
-        digest = pd.util.hash_array(digest ^ (column + 0.0).view(np.uint64))  # -0.0 + 0.0 is 0.0
-    group, distinct = pd.factorize(digest)
-    count = len(distinct)
-    if count < MIN_DISTINCT_ROWS:
-        raise InputError(
-            f"{name} has too few rows: {count} distinct, and at least {MIN_DISTINCT_ROWS} "
-            "are needed."
-        )
-    rng = np.random.RandomState(0)  # unlike Generator's, its stream is frozen across numpy versions
-    held = (rng.permutation(count) < np.clip(round(heldout * count), 2, count - 2))[group]
-    order = rng.permutation(len(matrix))
-    return order[~held[order]], order[held[order]], len(matrix) - count
+
+def by_column(table: Table, by: str) -> tuple[Table, int]:
+    holder, columns = table.find([by], "by")
+    if len(columns) != 1:
+        raise InputError(f"{holder.name} has {len(columns)} values a row; by needs one.")
+    return holder, columns[0]
+
+
+def as_number(value: object) -> float:
+    return float(to_numbers(pa.array([str(value).replace(",", ".")]), ".")[0])
+
+
+def missing_rows(table: Table, rows: Rows, columns: list[int], tolerate: bool) -> NDArray[np.bool_]:
+    """Which rows lack a number. Any other faulty cell is an error, as are many missing ones."""
+    faulty = ~np.isfinite(table.numbers)[np.ix_(rows, columns)]
+    lacking = faulty.any(axis=1)
+    tolerated = tolerate and lacking.sum() <= _few(len(rows))
+    for j in np.flatnonzero(faulty.any(axis=0)):
+        at = rows[faulty[:, j]]
+        for row, cell in zip(at, table.text(columns[j], at), strict=True):
+            if tolerated and cell.lower() in MISSING:
+                continue
+            problem = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+            if {".", ","} & set(cell):
+                problem += (
+                    f" (decimal is {table.decimal!r}; units and thousands marks are not read)"
+                )
+            raise InputError(
+                f"{table.name}, {table.locate(int(row))}, column {table.names[columns[j]]}: "
+                f"{problem}. Rows with faulty cells: {lacking.sum():,} of {len(rows):,}. Mend them"
+                + (", or name the column in drop." if tolerate else ".")
+            )
+    return lacking
+
+
+def _few(rows: int) -> float:
+    return max(FEW_ROWS, FEW_SHARE * rows)

@@ -5,86 +5,64 @@ import re
 import numpy as np
 import pandas as pd
 
-from reflowbench.files.table import MISSING, Column, Floats, Table, to_numbers
+from reflowbench.files.table import FEW_VALUES, MISSING, Floats, Rows, Table, is_whole
 
-FEW_VALUES = 20
-ID_WORDS = re.compile(r"id|idx|index|row|rownum|rowname|rowid|barcode|obs|no|nr")
-LABEL_WORDS = re.compile(
-    r"(label|class|target|cluster|category|group|batch|condition|sample|type|celltype|digit"
-    r"|leiden|louvain|donor|replicate|stage|time|timepoint|timestamp|day|date)(e?s)?"
+# Each name counts only together with values that fit it.
+ID_WORDS = re.compile(r"id|idx|rownum|rowname|rowid|barcode|timestamp|date")
+LABEL_WORDS = re.compile(r"(label|cluster|category|celltype|leiden|louvain|donor|replicate)s?")
+GROUP_WORDS = re.compile(r"class|group|batch|condition|type|digit|stage|timepoint")
+GROUP_NAMES = re.compile(r"(target|sample|time|day|class|group|batch)(e?s)?( (h|min|s|d|point))?")
+# 3 kg, 12 %, $3, (4) and 1,234.5 are measurements, which must not pass for labels.
+DRESSED_NUMBER = re.compile(
+    r"[-+−$€£(<>'\s]*(?:\d{1,3}(?:[,.'’\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)?\s?([^\d-]{0,8})"
 )
-# Also 12 %, $3, 1,234.5, (4) and [0.1 0.2]: measurements, which must not pass for labels.
-NUMBER_LIKE = re.compile(r"\W*\d[\d.,'\s]*([eE][-+]?\d+)?\D{0,8}|[\[(][-\s]*\d.*", re.DOTALL)
+VECTOR = re.compile(r"\[[-\s]*\d")
+SAMPLE_ROWS = 2000
 
 
-def is_text(column: Column) -> bool:
-    """Whether a column holds words or nothing, as opposed to numbers with faulty cells."""
-    if column.dtype != object:
-        return False
-    distinct = pd.unique(column)
-    filled = [cell for cell in distinct if cell.lower() not in MISSING]
-    if not filled:
-        return not any(distinct)
-    # A few random IDs are all digits by chance.
-    return sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in filled) < 0.2 * len(filled)
+def why_text(table: Table, column: int, rows: Rows) -> str | None:
+    """What a column holds if it is words or nothing, as opposed to numbers with faulty cells."""
+    rows = rows[:: -(-len(rows) // SAMPLE_ROWS)]
+    numbers = np.isfinite(table.numbers[rows, column])
+    if 2 * numbers.sum() > len(rows):
+        return None
+    words = [cell for cell in table.text(column, rows[~numbers]) if cell.lower() not in MISSING]
+    if not words:
+        return None if numbers.any() else "empty"
+    distinct = list(dict.fromkeys(words))
+    units = [match[1] for word in distinct if (match := DRESSED_NUMBER.fullmatch(word))]
+    varied = len(distinct) > FEW_VALUES or numbers.any()
+    dressed = varied and len(units) == len(distinct) and len(set(units)) <= 2
+    return None if dressed or VECTOR.match(words[0]) else f"text, such as {words[0][:40]!r}"
 
 
-def why_not_feature(table: Table, name: str) -> str | None:
-    """What a column that is not text holds, if its name or its order gives it away."""
-    values = to_numbers(table.columns[name], table.decimal)
+def why_not_feature(table: Table, column: int, rows: Rows) -> str | None:
+    """What a column of numbers holds, if its values give it away or bear out its name."""
+    name, values = table.names[column], table.numbers[rows, column].astype(np.float64)
     values = values[np.isfinite(values)]
-    first = name == next(iter(table.columns))
-    whole = _is_whole(values)
     if re.fullmatch(r"Unnamed: 0(\.\d+)?|level_0|__index_level_\d+__", name):
         return "a row index"
-    if LABEL_WORDS.fullmatch(name.lower()):
-        return "named like a label or a time point"
-    if whole and len(values) > 2 and _counts_rows(values):
+    whole = len(values) > 2 and is_whole(values)
+    if whole and (_counts_rows(values) or (column == 0 and _is_index(table, rows, values))):
         return "row numbers or IDs"
-    may_be_index = whole and first and (not table.named or (np.diff(values) > 0).all())
-    if may_be_index and _stands_apart(table, values):
-        return "row numbers, IDs or labels"
 
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
-    if not words or words[-1].isdecimal():  # sample_1, sample_2, ... is a family of features
-        return None
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)] or [""]
     if whole and ID_WORDS.fullmatch(words[-1]):
-        return "named like an ID"
-    like_label = any(map(LABEL_WORDS.fullmatch, words)) or (
-        words == ["y"] and not {"x", "X"} & set(table.columns)
+        return "whole numbers named like an ID"
+    like_label = LABEL_WORDS.fullmatch(words[-1]) or words[0] in ("leiden", "louvain")
+    like_group = (
+        (GROUP_WORDS.fullmatch(words[-1]) and "per" not in words)
+        or GROUP_NAMES.fullmatch(" ".join(words))
+        or (words == ["y"] and not (table.has("x") or table.has("X")))
     )
-    return "named like a label or a time point" if like_label and _is_few(values) else None
-
-
-def discrete_columns(sides: list[Floats], names: list[str]) -> tuple[str | None, list[str]]:
-    """The one column whose values make it a label, if any, and others that might be.
-
-    Source and target are pooled, because a time point is constant in each.
-    """
-    varying, discrete, few_integers, balanced = [], [], [], []
-    for j, name in enumerate(names):
-        values = np.concatenate([side[:, j] for side in sides])
-        if values.min() == values.max():
-            continue
-        varying.append(name)
-        whole, few = _is_whole(values), _is_few(values)
-        if whole or few:
-            discrete.append(name)
-        if whole and few:
-            few_integers.append(name)
-            counts = pd.Series(values).value_counts()
-            if len(counts) > 2 and counts.max() < 2 * counts.min():
-                balanced.append(name)
-    if 2 * len(discrete) > len(varying) + 1 or discrete == varying:
-        # Among pixels or counts, a label shows as equal classes in the first or last column.
-        at_edge = len(names) > FEW_VALUES and balanced in ([names[0]], [names[-1]])
-        return balanced[0] if at_edge else None, []
-    lone = few_integers[0] if len(few_integers) == 1 else None
-    return lone, [name for name in discrete if name != lone]
-
-
-def _is_whole(values: Floats) -> bool:
-    return bool((values == np.rint(values)).all())
+    if (like_label and whole) or ((like_label or like_group) and _is_few(values)):
+        return "a few values, named like a label or a time point"
+    at_edge = column in (0, len(table.names) - 1) and len(table.names) > FEW_VALUES
+    if at_edge and whole and _is_balanced(values):
+        others = table.numbers[rows, 1 : FEW_VALUES + 1].T[:-1].astype(np.float64)
+        if all(is_whole(other) and not _is_balanced(other) for other in others):
+            return "classes of equal size beside counts"
+    return None
 
 
 def _is_few(values: Floats) -> bool:
@@ -92,22 +70,27 @@ def _is_few(values: Floats) -> bool:
     return all(len(pd.unique(part)) <= FEW_VALUES for part in (values[:100], values))
 
 
+def _is_balanced(values: Floats) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return 2 < len(counts) <= FEW_VALUES and counts.max() < 2 * counts.min()
+
+
 def _is_distinct(values: Floats) -> bool:
-    return all(len(pd.unique(part)) == len(part) for part in (values[:1000], values))
+    return all(len(pd.unique(part)) == len(part) for part in (values[:100], values))
 
 
 def _counts_rows(values: Floats) -> bool:
     """Whether whole numbers are a counter, perhaps restarted, filtered or shuffled."""
-    if np.mean(np.diff(values) == 1) > 0.9:
+    if np.count_nonzero(values[1:] - values[:-1] == 1) > 0.9 * len(values):
         return True
     # n measurements spread over this range would repeat about n² / (2 × range) times.
     return len(values) ** 2 > 16 * float(np.ptp(values)) and _is_distinct(values)
 
 
-def _stands_apart(table: Table, values: Floats) -> bool:
-    """Whether a first column of whole numbers is unlike the other columns, as an index is."""
-    others = [column for column in list(table.columns.values())[1:] if column.dtype != object]
-    whole = [column for column in others if _is_whole(column[:1000].astype(np.float64))]
-    if _is_distinct(values):
-        return bool(others) and not any(map(_is_distinct, whole))
-    return bool(others) and not whole and not _is_few(values)
+def _is_index(table: Table, rows: Rows, values: Floats) -> bool:
+    """Whether a first column, unnamed or rising, is the only one of distinct whole numbers."""
+    if not _is_distinct(values) or (table.named and not (np.diff(values) > 0).all()):
+        return False
+    others = table.numbers[rows[:1000], 1:].T.astype(np.float64)
+    others = others[np.isfinite(others).any(axis=1)]
+    return bool(len(others)) and not any(is_whole(o) and _is_distinct(o) for o in others)

@@ -1,41 +1,79 @@
 """What every format is read into, and how a cell of text becomes a number."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from reflowbench.errors import InputError
+from reflowbench.errors import InputError, unknown
 
-Column = NDArray[Any]  # numbers, or objects that are all str
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
 MAX_VALUES = 500_000_000
+FEW_VALUES = 20
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "–", "—", "."}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Every row and column of one input, before any is chosen."""
 
     name: str
-    columns: dict[str, Column]
+    names: list[str]
+    numbers: NDArray[Any]  # (rows, columns), NaN where a cell is no number
+    cells: Callable[[int], pd.Series]  # a column as it was written
     locate: Callable[[int], str]  # a row's position -> "line 12" or "row 11"
     named: bool  # False where the columns are only numbered
     image_shape: tuple[int, ...] | None = None
     decimal: str = "."
     notes: tuple[str, ...] = ()
+    beside: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)  # an .npz's others
 
     def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
+        return len(self.numbers)
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def text(self, column: int, rows: Rows) -> NDArray[Any]:
+        """Cells as strings, a missing one empty."""
+        cells = self.cells(column).iloc[rows]
+        return cells.astype(str).str.strip().where(cells.notna(), "").to_numpy(object)
+
+    def values(self, rows: Rows, columns: Sequence[int]) -> Floats:
+        return self.numbers[np.ix_(rows, columns)].astype(np.float64, copy=False)
+
+    def has(self, name: str) -> bool:
+        return name in self.position or name in self.beside
+
+    def find(self, names: Sequence[str], option: str) -> tuple["Table", list[int]]:
+        """The named columns, or all columns of the named array, row for row with this table."""
+        if len(names) == 1 and names[0] in self.beside:
+            return self.aligned(self.beside[names[0]]())
+        for name in names:
+            if name not in self.position:
+                raise unknown(
+                    f"column of {self.name} in {option}:", name, [*self.names, *self.beside]
+                )
+        return self, [self.position[name] for name in names]
+
+    def aligned(self, other: "Table") -> tuple["Table", list[int]]:
+        if len(other) != len(self):
+            raise InputError(
+                f"{other.name} has {len(other):,} rows, but {self.name} has {len(self):,}."
+            )
+        return other, list(range(len(other.names)))
 
 
 def check_size(name: str, values: int) -> None:
@@ -48,7 +86,8 @@ def check_size(name: str, values: int) -> None:
 
 def column_names(name: str, header: Sequence[object]) -> list[str]:
     """The header's names, a blank one spelt as pandas spells it."""
-    names = [str(cell).strip() or f"Unnamed: {i}" for i, cell in enumerate(header)]
+    names = [" ".join(str(cell).splitlines()).strip() for cell in header]
+    names = [cell or f"Unnamed: {i}" for i, cell in enumerate(names)]
     if repeated := [cell for cell, count in Counter(names).items() if count > 1]:
         raise InputError(f"{name} has several columns named {repeated[0]!r}. Rename them.")
     return names
@@ -58,31 +97,35 @@ def numbered_names(count: int) -> list[str]:
     return [f"c{i + 1}" for i in range(count)]
 
 
+def split_names(option: str | None, tables: Sequence[Table]) -> list[str]:
+    """The names in a comma-separated option, where a column's own name may hold commas."""
+    pieces, names = (option or "").split(","), []
+    commas = max(name.count(",") for table in tables for name in ["", *table.names])
+    while pieces:
+        runs = {n: ",".join(pieces[:n]).strip() for n in range(commas + 1, 0, -1)}
+        length = next((n for n, run in runs.items() if any(t.has(run) for t in tables)), 1)
+        names.append(runs[length])
+        del pieces[:length]
+    return list(dict.fromkeys(filter(None, names)))
+
+
 def listing(items: Sequence[object], limit: int = 12) -> str:
     """Items for a message, cut short where there are many."""
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(map(str, items[:limit])) + more
 
 
-def from_text(cells: pa.Array, decimal: str) -> Column:
-    """Numbers if every cell is one; otherwise the text, so that a message can quote it."""
-    cells = pc.utf8_trim_whitespace(cells)
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def to_numbers(cells: pa.Array | pa.ChunkedArray, decimal: str) -> Floats:
+    """Text as float64, with NaN for each cell that is not a number."""
+    if decimal == ",":
+        # Beside decimal commas a point groups thousands: 1.234 must fail, not pass as a fraction.
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     with suppress(pa.ArrowInvalid):
-        return np.array(_with_point(cells, decimal).cast(pa.float64()))
-    return np.array(cells, dtype=object)
-
-
-def to_numbers(column: Column, decimal: str) -> Floats:
-    """The column as float64, with NaN for each cell that is not a number."""
-    if column.dtype != object:
-        return column.astype(np.float64, copy=False)
-    cells = pc.replace_substring(_with_point(pa.array(column, pa.string()), decimal), "−", "-")
+        return np.asarray(cells.cast(pa.float64()))
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
     valid = pc.match_substring_regex(cells, f"^{NUMBER}$")
-    return np.array(pc.if_else(valid, cells, "nan").cast(pa.float64()))
-
-
-def _with_point(cells: pa.Array, decimal: str) -> pa.Array:
-    if decimal == ".":
-        return cells
-    # Beside decimal commas a point groups thousands: 1.234 must fail, not pass as a fraction.
-    return pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+    return np.asarray(pc.if_else(valid, cells, "nan").cast(pa.float64()))
