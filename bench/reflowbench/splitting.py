@@ -36,9 +36,7 @@ def split_rows(
         raise InputError(f"{len(points):,} rows need as many labels; got {np.shape(labels)}.")
     if not len(points):
         return np.arange(0), np.arange(0), np.arange(0)
-    classes = np.zeros(len(points), np.uint64)
-    if labels is not None:
-        classes = np.unique(labels, return_inverse=True)[1].astype(np.uint64)
+    classes = _class_numbers(points, labels)
     content = _mix(_content_keys(points) ^ _mix(classes))
     keys, common = _copy_keys(content), _is_common(content)
 
@@ -59,9 +57,9 @@ def split_rows(
     return order[part == 2], order[part == 1], order[part == 0]
 
 
-def row_keys(points: NDArray[Any]) -> Keys:
+def row_keys(points: NDArray[Any], labels: NDArray[Any] | None = None) -> Keys:
     """A pseudo-random key a row, from its content. Copies of a row get different keys."""
-    return _copy_keys(_content_keys(points))
+    return _copy_keys(_content_keys(points) ^ _mix(_class_numbers(points, labels)))
 
 
 def uniform_noise(keys: Keys, width: int) -> NDArray[np.float64]:
@@ -76,6 +74,12 @@ def count_without_copies(points: NDArray[Any]) -> int:
     content = _exact_keys(points.reshape(len(points), -1))
     common = _is_common(content)
     return int(common.sum()) + len(pd.unique(content[~common]))
+
+
+def _class_numbers(points: NDArray[Any], labels: NDArray[Any] | None) -> Keys:
+    if labels is None:
+        return np.zeros(len(points), np.uint64)
+    return np.unique(labels, return_inverse=True)[1].astype(np.uint64)
 
 
 def _content_keys(points: NDArray[Any]) -> Keys:

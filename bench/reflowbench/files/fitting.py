@@ -149,7 +149,7 @@ def _fit_maps(
         high=high,
         stray_low=np.where(found.least < found.bulk_low, found.bulk_low, -UNBOUNDED),
         stray_high=np.where(found.most > found.bulk_high, found.bulk_high, UNBOUNDED),
-        zero_noise=np.where(spiked, np.minimum(zero_reach / 2, NOISE * deviation), noise),
+        zero_noise=np.where(spiked, np.minimum(zero_reach / 3, NOISE * deviation), noise),
         noise=noise,
     )
 

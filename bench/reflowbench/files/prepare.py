@@ -17,7 +17,7 @@ from reflowbench.files.features import choose_features
 from reflowbench.files.fitting import fit_codec
 from reflowbench.files.read import Data, read, transposed
 from reflowbench.files.table import Floats, Rows, Table, listing
-from reflowbench.splitting import count_without_copies, row_keys, split_rows
+from reflowbench.splitting import Keys, count_without_copies, row_keys, split_rows
 
 ROLES = ("target", "source")
 VALIDATION = 0.15
@@ -52,6 +52,7 @@ class _Side:
     rows: Rows
     columns: list[int]
     values: Floats
+    keys: Keys
     parts: tuple[Rows, Rows, Rows]  # positions in `rows`
 
 
@@ -195,7 +196,8 @@ def _split(
     values = identity = table.values(rows, columns)
     labels = None
     if condition and condition.is_class:
-        labels = condition.classes(rows)[1]
+        classes, labels = condition.classes(rows)
+        notes += conditions.describe_classes(condition.names[0], classes, labels)
     elif condition:
         identity = np.hstack([values, condition.table.values(rows, condition.columns)])
     needed = max(MIN_ROWS, math.ceil(MIN_PART_ROWS / min(heldout, 1 - heldout - VALIDATION)))
@@ -208,7 +210,7 @@ def _split(
     parts = split_rows(identity, heldout, VALIDATION, labels)
     if min(map(len, parts)) < MIN_PART_ROWS:
         raise InputError(f"{where} has too few rows for so many classes: merge the rare ones.")
-    return _Side(table, rows, columns, values, parts)
+    return _Side(table, rows, columns, values, row_keys(identity, labels), parts)
 
 
 def _describe_side(role: str, where: str, side: _Side) -> str:
@@ -235,7 +237,7 @@ def _describe_codec(codec: Codec, table: Table) -> list[str]:
 
 
 def _encode(side: _Side, codec: Codec, notes: list[str]) -> Parts:
-    points = _dequantised(side.values, row_keys(side.values), codec)
+    points = _dequantised(side.values, side.keys, codec)
     if not (finite := np.isfinite(points).all(axis=0)).all():
         column = codec.columns[codec.varying[finite.argmin()]]
         raise InputError(f"{side.table.name}, column {column}: beyond float32's range.")
@@ -243,7 +245,7 @@ def _encode(side: _Side, codec: Codec, notes: list[str]) -> Parts:
     return Parts(*(points[part] for part in side.parts))
 
 
-def _dequantised(values: Floats, keys: NDArray[np.uint64], codec: Codec) -> Points:
+def _dequantised(values: Floats, keys: Keys, codec: Codec) -> Points:
     return codec.encode(values.reshape(len(values), *codec.shape), keys)
 
 
@@ -272,7 +274,6 @@ def _encode_condition(
     if condition.is_class:
         labels, encoded = condition.classes(side.rows)
         codec = replace(codec, classes=labels, condition_columns=condition.names)
-        notes += conditions.describe_classes(condition.names[0], labels, encoded)
     else:
         values = condition.table.values(side.rows, condition.columns)
         codec = conditions.with_vector(codec, condition.names, values[side.parts[0]])

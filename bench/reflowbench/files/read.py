@@ -148,7 +148,7 @@ def _read_sheet(path: Path, sheet: str | None, header: bool | None) -> Table:
         if sheet is not None and sheet not in sheets:
             raise unknown(f"sheet of {path}", sheet, sheets)
         sheet = sheet or sheets[0]
-        cells = book.parse(sheet, header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     # As text, so that titles and headers are found as in a CSV file.
     text = cells.to_csv(sep="\t", header=False, index=False)
     table = parse_text(f"{path} (sheet {sheet})", text, "\t", ".", header)

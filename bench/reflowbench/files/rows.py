@@ -12,10 +12,10 @@ from reflowbench.files.table import MISSING, Floats, Rows, Table, listing, to_nu
 
 FEW_ROWS, FEW_SHARE = 3, 0.05  # at most the larger of these is left out for missing cells
 SUMMARY_ROWS = 8
-SUMMARY_WORDS = re.compile(
-    r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|median|min(imum)?|max(imum)?"
-    r"|count|s\.?d\.?|std?\.? ?(dev)?|standard (deviation|error)|sem|var(iance)?):?",
-    re.IGNORECASE,
+SUMMARY_WORDS = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|avg|median")
+# Max and SD are also a person and a state, so these count only beside another summary.
+STATISTIC_WORDS = re.compile(
+    r"min(imum)?|max(imum)?|count|n|s\.?d|std?\.? ?(dev)?|standard \w+|sem?|var(iance)?|\d\d%"
 )
 
 
@@ -35,6 +35,9 @@ def data_rows(table: Table) -> tuple[Rows, list[str]]:
         bare = bare[bare == 0]
     if len(bare) > _few(len(rows)):
         bare = bare[:0]
+    # Without a word in place of a number, a row is a sample with missing cells.
+    cells = np.column_stack([table.text(j, bare) for j in numeric[:32]])
+    bare = bare[np.array([any(cell.lower() not in MISSING for cell in row) for row in cells], bool)]
     rows = np.delete(rows, bare)
     end = len(rows) - _summary_length(table, rows, numeric)
     notes = [
@@ -48,34 +51,36 @@ def data_rows(table: Table) -> tuple[Rows, list[str]]:
 def _summary_length(table: Table, rows: Rows, numeric: Rows) -> int:
     """How many of the last rows are called summaries, or are the statistics of the rows above."""
     tail = rows[len(rows) - min(SUMMARY_ROWS, len(rows) // 2) :]
-    called = np.zeros(len(tail), bool)
+    certain, called = np.zeros((2, len(tail)), bool)
     for j in np.flatnonzero(np.isnan(table.numbers[tail]).any(axis=0))[:3]:
         for i, cell in enumerate(table.text(j, tail)):
-            if SUMMARY_WORDS.fullmatch(cell):
-                called[i] |= (table.text(j, rows) == cell).sum() == 1
+            word = cell.lower().rstrip(":.")
+            sure = SUMMARY_WORDS.fullmatch(word)
+            if (sure or STATISTIC_WORDS.fullmatch(word)) and (table.text(j, rows) == cell).sum() == 1:
+                called[i], certain[i] = True, bool(sure)
     values = table.values(rows, list(numeric[:32]))
     for length in range(len(tail), 0, -1):
-        pairs = zip(called[-length:], values[-length:], strict=True)
-        if all(named or _is_statistic(row, values[:-length]) for named, row in pairs):
+        proven = certain[-length:] | _are_statistics(values[-length:], values[:-length])
+        if proven.any() and (proven | called[-length:]).all():
             return length
     return 0
 
 
-def _is_statistic(row: Floats, above: Floats) -> bool:
+def _are_statistics(rows: Floats, above: Floats) -> NDArray[np.bool_]:
+    """Which rows are the sum, the mean or the standard deviation of those above, as rounded."""
     with warnings.catch_warnings(action="ignore"):  # columns may be empty, or overflow
         total, mean = np.nansum(above, axis=0), np.nanmean(above, axis=0)
         deviation = np.nanstd(above, axis=0, ddof=1)
-        # A row number may run on beside the statistics.
-        compared = np.isfinite(row) & (deviation > 0) & (row != above[-1] + 1)
-        beyond = (abs(row) > 2 * np.nanmax(abs(above), axis=0))[compared].any()
-        if compared.sum() < 2 and not beyond:
-            return False
-        # Tight, for a stray value widens the deviation, and any row is then near the mean.
-        spread = np.minimum(deviation, 2 * np.nanmean(abs(above - mean), axis=0))
-        return any(
-            (abs(row - statistic) <= 1e-3 * abs(statistic) + 5e-3 * spread)[compared].all()
-            for statistic in (total, mean, deviation)
-        )
+        slack = 0.01 * np.nanmean(abs(above - mean), axis=0)
+        beyond = abs(rows) > 2 * np.nanmax(abs(above), axis=0)
+        row_numbers = rows == above[-1] + 1 + np.arange(len(rows))[:, None]
+        compared = np.isfinite(rows) & (deviation > 0) & ~row_numbers
+        matches = [
+            ((abs(rows - statistic) <= slack + share * abs(statistic)) | ~compared).all(axis=1)
+            for statistic, share in ((total, 1e-3), (mean, 0), (deviation, 0))
+        ]
+    # In one column, an ordinary row may match by chance.
+    return np.any(matches, axis=0) & ((compared.sum(axis=1) > 1) | (beyond & compared).any(axis=1))
 
 
 def pick(table: Table, rows: Rows, by: str, value: object, option: str) -> Rows:

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from reflowbench.errors import InputError
@@ -53,8 +54,8 @@ def write_samples(
         except BaseException:
             path.unlink()
             raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be written: {error}.") from error
 
 
 def _save(file: IO[bytes], content: Any, suffix: str) -> None:
