@@ -65,7 +65,7 @@ def test_blurred_points_decode_to_valid_values_with_the_right_share_of_zeros(see
     got = prepare(data)
     x = np.vstack(got.target) + np.random.default_rng(seed).normal(0, 0.15, data.shape)
     samples = pd.DataFrame(got.codec.decode(x), columns=got.codec.columns)
-    assert abs((samples == 0).mean() - (data == 0).mean()).max() < 0.04
+    assert abs((samples == 0).mean() - (data == 0).mean()).max() < 0.025
     assert (samples[["age", "reads"]] % 1 == 0).all(axis=None)
     assert (samples[["income", "modes"]] > 0).all(axis=None)
     assert (samples[["reads", "rain"]] >= 0).all(axis=None)

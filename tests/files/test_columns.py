@@ -111,7 +111,9 @@ def test_measurements_stay():
 
 def test_a_filtered_index_among_headerless_pixels_is_left_out():
     index = np.random.default_rng(1).choice(10**5, N, replace=False)
-    assert prepare(np.column_stack([index, PIXELS])).codec.columns == tuple(f"c{j}" for j in range(2, 10))
+    assert prepare(np.column_stack([index, PIXELS])).codec.columns == tuple(
+        f"c{j}" for j in range(2, 10)
+    )
 
 
 def test_a_sparse_rising_index_is_left_out_whatever_its_name():

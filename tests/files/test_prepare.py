@@ -155,7 +155,9 @@ def test_a_vector_condition_is_standardised():
     train = DATA[positions(got, got.target.train), 1:]
     assert got.codec.columns == ("a",)
     assert got.condition.train.dtype == np.float32
-    np.testing.assert_allclose(got.condition.train, (train - train.mean(0)) / train.std(0), atol=1e-5)
+    np.testing.assert_allclose(
+        got.condition.train, (train - train.mean(0)) / train.std(0), atol=1e-5
+    )
     one = got.codec.encode_condition("-190, 0.01")
     np.testing.assert_allclose(got.codec.decode_condition(one), [[-190, 0.01]], rtol=1e-6)
     for wrong in ("1", "1,x", "1,nan", [1, 2, 3]):

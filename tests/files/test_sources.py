@@ -52,7 +52,9 @@ def test_unnamed_columns_are_matched_by_position():
     indexed = np.column_stack([np.arange(100), numbers])
     codec = prepare(indexed).codec
     for data in (numbers, indexed, FRAME):
-        np.testing.assert_allclose(codec.decode(read_sources(data, codec).points), numbers, atol=1e-6)
+        np.testing.assert_allclose(
+            codec.decode(read_sources(data, codec).points), numbers, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize(

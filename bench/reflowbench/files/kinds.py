@@ -170,5 +170,5 @@ def describe(kinds: Sequence[str], names: Sequence[str]) -> list[str]:
         for kind in KINDS[1:]
         if (members := [name for name, own in zip(names, kinds, strict=True) if own == kind])
     ]
-    advice = "Set kinds to overrule one, as in 'NAME=real'."
+    advice = "Set kinds to overrule one, as in 'NAME=real', and name any label in drop."
     return [f"Samples keep these kinds: {'; '.join(groups)}. {advice}"] if groups else []

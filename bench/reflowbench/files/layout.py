@@ -16,6 +16,7 @@ LONG_RUN = 5  # this many numbers in step are no accident
 UNIT = re.compile(
     r"|[\[(].*[\])]|[-%°$€£].{0,3}|\w{1,4}/\w{1,4}|[kcmµμunp]?(m|g|s|l|L|M|V|A|W|Hz|Pa|mol)[²³23]?"
     r"|h|min|sec|K|pp[mb]|a\.?u\.?|years?|days?|counts?|units?|USD|EUR"
+    r"|(kilo|centi|milli|micro)?(gram|metre|meter|litre|liter|second)s?|hours?|minutes?|percent"
 )
 
 csv.field_size_limit(2**31 - 1)

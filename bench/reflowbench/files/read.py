@@ -47,8 +47,9 @@ def read(
     if isinstance(data, pd.DataFrame):
         return from_frame(f"the {role} DataFrame", data, decimal)
     if hasattr(data, "toarray"):  # SciPy's sparse matrices
-        check_size(f"the {role} matrix", math.prod(np.shape(data)))
-        data = data.toarray()
+        sparse: Any = data
+        check_size(f"the {role} matrix", math.prod(sparse.shape))
+        data = sparse.toarray()
     if isinstance(data, np.ndarray):
         return _from_array(f"the {role} array", data)
     if not isinstance(data, str | os.PathLike):

@@ -56,7 +56,9 @@ def _summary_length(table: Table, rows: Rows, numeric: Rows) -> int:
         for i, cell in enumerate(table.text(j, tail)):
             word = cell.lower().rstrip(":.")
             sure = SUMMARY_WORDS.fullmatch(word)
-            if (sure or STATISTIC_WORDS.fullmatch(word)) and (table.text(j, rows) == cell).sum() == 1:
+            if (sure or STATISTIC_WORDS.fullmatch(word)) and (
+                table.text(j, rows) == cell
+            ).sum() == 1:
                 called[i], certain[i] = True, bool(sure)
     values = table.values(rows, list(numeric[:32]))
     for length in range(len(tail), 0, -1):
@@ -130,7 +132,7 @@ def as_number(value: object) -> float:
 
 def missing_rows(table: Table, rows: Rows, columns: list[int], tolerate: bool) -> NDArray[np.bool_]:
     """Which rows lack a number. Any other faulty cell is an error, as are many missing ones."""
-    faulty = ~np.isfinite(table.numbers)[np.ix_(rows, columns)]
+    faulty = ~np.isfinite(table.numbers)[rows[:, None], columns]
     lacking = faulty.any(axis=1)
     tolerated = tolerate and lacking.sum() <= _few(len(rows))
     for j in np.flatnonzero(faulty.any(axis=0)):

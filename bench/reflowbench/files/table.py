@@ -52,7 +52,7 @@ class Table:
         return cells.astype(str).str.strip().where(cells.notna(), "").to_numpy(object)
 
     def values(self, rows: Rows, columns: Sequence[int]) -> Floats:
-        return self.numbers[np.ix_(rows, columns)].astype(np.float64, copy=False)
+        return self.numbers[rows[:, None], columns].astype(np.float64, copy=False)
 
     def has(self, name: str) -> bool:
         return name in self.position or name in self.beside
@@ -116,7 +116,7 @@ def listing(items: Sequence[object], limit: int = 12) -> str:
 
 
 def is_whole(values: Floats) -> bool:
-    return bool((values == np.rint(values)).all())
+    return bool(((values == np.rint(values)) & (abs(values) < 2**64)).all())
 
 
 def to_numbers(cells: pa.Array | pa.ChunkedArray, decimal: str) -> Floats:

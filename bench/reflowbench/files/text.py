@@ -75,7 +75,7 @@ def parse_text(
     numbers = np.empty((len(cells[0]), width), order="F")
     for j, column in enumerate(cells):
         numbers[:, j] = to_numbers(column, decimal)
-    for j in np.flatnonzero(np.isnan(numbers).any(axis=0)):
+    for j in np.flatnonzero(np.isnan(numbers).any(axis=0)).tolist():
         swallowed = pc.and_(
             pc.match_substring(cells[j], "\n"),
             pc.greater_equal(pc.count_substring(cells[j], delimiter), width - 1),

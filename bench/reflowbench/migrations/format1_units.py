@@ -51,11 +51,15 @@ def format1_data(options: dict[str, Any], dim: int, digest: str) -> tuple[Codec,
         if standardise
         else "Values are in the data's own units."
     )
-    return Codec.affine(centre, scale * kept, names, shape, units), arrays[3] if arrays[2:] else None
+    return Codec.affine(centre, scale * kept, names, shape, units), arrays[3] if arrays[
+        2:
+    ] else None
 
 
 def _sides(options: dict[str, Any]) -> list[tuple[Table, Rows]]:
-    layout = {name: options.get(name) for name in ("delimiter", "decimal", "header", "array")}
+    layout: dict[str, Any] = {
+        name: options.get(name) for name in ("delimiter", "decimal", "header", "array")
+    }
     sides = []
     for role in ("target", "source"):
         value = options.get(f"{role}_value")
