@@ -8,7 +8,7 @@ from reflowbench import Context, Cost, Method
 from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.method import Conditions
 from reflowbench.prices import sinkhorn_seconds
-from reflowbench.transport.entropic import sinkhorn
+from reflowbench.transport.entropic import epsilon_unit, sinkhorn
 from reflowbench.transport.memory import require_fit
 
 # Plan entries solved in one call: few enough to stay in a CPU's cache, enough to fill a GPU.
@@ -34,11 +34,16 @@ class Sinkhorn(Method):
 
     def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
         uniform = torch.rand(x0.shape[:2], generator=ctx.rng, device=x0.device)
-        stacks = (*ctx.with_conditions(*(self.cost.embed(x, ctx.state) for x in (x0, x1))), uniform)
+        y0, y1 = (self.cost.embed(x, ctx.state) for x in (x0, x1))
+        epsilon, absolute = self.epsilon, self.absolute
+        stacks = (*ctx.with_conditions(y0, y1), uniform)
+        if stacks[0] is not y0 and not absolute:
+            # The weight of the condition would otherwise set the unit of epsilon.
+            epsilon, absolute = epsilon * epsilon_unit(y0, y1, stacked=True), True
         at_once = max(ENTRIES["cuda" if x0.is_cuda else "cpu"] // x0.shape[1] ** 2, 1)
         drawn = []
         for sources, targets, numbers in zip(*(x.split(at_once) for x in stacks), strict=True):
-            solution = sinkhorn(sources, targets, self.epsilon, absolute=self.absolute, stacked=True)
+            solution = sinkhorn(sources, targets, epsilon, absolute=absolute, stacked=True)
             ctx.charge(sinkhorn_seconds(*sources.shape, float(solution.iterations.mean())))
             ctx.record("marginal_error", solution.marginal_error)
             ctx.record("iterations", solution.iterations)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from reflowbench.plugins.network import Examples
-from reflowbench.randomness import Sampler, stream
-from reflowbench.robust import tamed
+from reflowbench.randomness import Sampler
+from reflowbench.scoring.robust import tamed
 
 CHUNK = 8192
 # Keeps the field finite at t = 1 along axes on which the data do not vary.
@@ -61,8 +61,8 @@ class GaussianFit(nn.Module):
     def fit(self, examples: Examples) -> None:
         """Axes and marginal moments from the samplers; each axis's correlation from the pairs."""
         chunks = min(max(len(self.axes) // 64, 2), 8)
-        mean0, cov0 = _moments(examples.source, chunks, "source")
-        mean1, cov1 = _moments(examples.target, chunks, "target")
+        mean0, cov0 = _moments(examples.source, chunks, examples.rng)
+        mean1, cov1 = _moments(examples.target, chunks, examples.rng)
         cov0 = _shrink(cov0, chunks * CHUNK)
         axes = _joint_axes(cov0, cov1)
         var0, var1 = (((axes @ cov) * axes).sum(1) for cov in (cov0, cov1))
@@ -79,8 +79,8 @@ class GaussianFit(nn.Module):
         self.reach.copy_((var0 * var1).sqrt())
 
 
-def _moments(draw: Sampler, chunks: int, name: str) -> tuple[Tensor, Tensor]:
-    means, covariances, rng = [], [], stream("moments", name)
+def _moments(draw: Sampler, chunks: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+    means, covariances = [], []
     for _ in range(chunks):
         x = tamed(draw(CHUNK, rng))
         means.append(x.mean(0))

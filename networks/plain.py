@@ -1,4 +1,5 @@
 from itertools import pairwise
+from typing import ClassVar
 
 import torch
 from pydantic import PositiveInt
@@ -12,6 +13,8 @@ class Plain(Network):
 
     width: PositiveInt | None = None
     depth: PositiveInt = 3
+
+    stackable: ClassVar[bool] = True
 
     def settings(self, inputs: Inputs) -> dict[str, object]:
         return {"width": self._width(inputs), "depth": self.depth}

@@ -1,6 +1,6 @@
 import math
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field, PositiveInt
@@ -25,6 +25,8 @@ class Preconditioned(Network):
     width: PositiveInt | None = None
     depth: PositiveInt = 3
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+    stackable: ClassVar[bool] = True
 
     def settings(self, inputs: Inputs) -> dict[str, object]:
         return {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}

@@ -6,12 +6,12 @@ A check fails when its figure passes the limit by more than NOISE standard error
 import math
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from reflowbench.scoring.measurement import Measurement, average, squared_distances
+from reflowbench.scoring.measurement import Measurement, average
 from reflowbench.analysis.paths import TOLERANCE
-from reflowbench.analysis.reference import MOMENTS
+from reflowbench.analysis.yardstick import MOMENTS
+from reflowbench.results import CONVERGED, OWN, SCORE
 
 NOISE = 3
 IDENTITY_LIMIT = 0.05
@@ -22,6 +22,10 @@ MOMENT_LIMIT = 0.04
 VARIANCE_LIMIT = 0.1
 OPTIMUM_LIMIT = 0.05
 COPY_LIMIT = 0.5
+# A flow may leave this share of the way from the fitted Gaussian to the floor, or this much.
+OPEN_SHARE, NEAR_FLOOR = 0.3, 0.1
+STRAY_FACTOR = 3
+DEPENDENCE_LIMIT = 0.02
 
 
 def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
@@ -36,43 +40,38 @@ def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
     return Measurement("loss_drop", drop, stderr if quarter > 1 else None)
 
 
-def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor) -> list[Measurement]:
-    """Mean distance to the nearest training point: the samples' over the held-out points'."""
-    centre = heldout.mean(0)
-
-    def nearest(points: Tensor) -> tuple[float, float]:
-        parts = (part.to(points.device) - centre for part in training.split(4096))
-        squares = [squared_distances(points[None, :256] - centre, p[None]).amin(2) for p in parts]
-        return average(torch.cat(squares).amin(0).sqrt())
-
-    (ours, ours_error), (theirs, theirs_error) = nearest(samples), nearest(heldout)
-    if theirs == 0:
-        return []
-    ratio = ours / theirs
-    return [Measurement("copy_ratio", ratio, math.hypot(ours_error, ratio * theirs_error) / theirs)]
-
-
-def failed_checks(measurements: Sequence[Measurement], dim: int) -> list[str]:
+def failed_checks(measurements: Sequence[Measurement], dim: int, real_data: bool) -> list[str]:
     """The names, from results.FLAGS, of the checks that a cell fails."""
-    rows = {row.metric: row for row in measurements if row.solver in (None, "reference")}
+    # Of a metric at several NFE, the last row is that of the most network calls.
+    by_calls = sorted(measurements, key=lambda row: math.inf if row.nfe is None else row.nfe)
+    rows = {row.metric: row for row in by_calls if row.solver in (None, CONVERGED, OWN)}
 
     def exceeds(metric: str, limit: float, sign: int = 1) -> bool:
         row = rows.get(metric)
         return row is not None and sign * (row.value - limit) > NOISE * (row.stderr or 0)
 
-    def strays(metric: str, centre: float, limit: float) -> bool:
+    def departs(metric: str, centre: float, limit: float) -> bool:
         return exceeds(metric, centre + limit) or exceeds(metric, centre - limit, sign=-1)
 
+    def floor(metric: str) -> float:
+        return rows[f"{metric}_floor"].value
+
     # Real data differ a little between their own parts, and no flow is blamed for that.
-    gaps = (exceeds(gap, MOMENT_LIMIT + max(rows[f"{gap}_floor"].value, 0)) for gap in MOMENTS)
-    variance_limit = VARIANCE_LIMIT + abs(rows["variance_ratio_floor"].value - 1)
+    gaps = (exceeds(gap, MOMENT_LIMIT + max(floor(gap), 0)) for gap in MOMENTS)
+    variance_limit = VARIANCE_LIMIT + abs(floor("variance_ratio") - 1)
+    room = max(OPEN_SHARE * (rows[f"{SCORE}_gaussian"].value - floor(SCORE)), NEAR_FLOOR)
+    # Held-out pairs of real data differ from the training pairs, whose field the network learns.
+    fresh = not real_data
     failed = {
-        "identity": strays("identity_residual", 0, IDENTITY_LIMIT),
+        "above_floor": exceeds(SCORE, floor(SCORE) + room),
+        "strays": rows["stray_share"].value > STRAY_FACTOR * floor("stray_share"),
+        "condition": exceeds("condition_dependence", DEPENDENCE_LIMIT),
+        "identity": fresh and departs("identity_residual", 0, IDENTITY_LIMIT),
         # A fitted Gaussian's field keeps the identity and the moments, so this one stands apart.
-        "misfit": "fit_error" in rows and exceeds("fit_error", _tolerable_error(rows)),
-        "unsettled": exceeds("loss_drop", LOSS_DROP_LIMIT),
+        "misfit": fresh and "fit_error" in rows and exceeds("fit_error", _tolerable_error(rows)),
+        "unsettled": fresh and exceeds("loss_drop", LOSS_DROP_LIMIT),
         "unconverged": exceeds("reference_error", TOLERANCE),
-        "moments": any(gaps) or strays("variance_ratio", 1, variance_limit),
+        "moments": any(gaps) or departs("variance_ratio", 1, variance_limit),
         "below_optimum": exceeds("transport_cost", _lowest_cost(rows, dim), sign=-1),
         "copies": exceeds("copy_ratio", COPY_LIMIT, sign=-1),
     }

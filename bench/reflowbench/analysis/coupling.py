@@ -69,8 +69,24 @@ def batch_sweep(
     rows: list[tuple[int | None, Measurement]] = [(None, spread)]
     for batch in (2**power for power in range(largest.bit_length())):
         a, b = (x[: len(x) // batch * batch].unflatten(0, (-1, batch)) for x in (x0, x1))
-        saved = squared_norm(b - a) - squared_norm(take(b, assign(a, b)) - a)
+        saved = squared_norm(b - a) - squared_norm(take(b, assign(a, b, stacked=True)) - a)
         # With few batches, the points of a batch stand in as the independent units.
         units = saved.mean(1) if len(a) >= 8 else saved.flatten()
         rows.append((batch, Measurement("cost_removed", *average(units / costs.mean()))))
     return rows
+
+
+def condition_dependence(x0: Tensor, condition: Tensor) -> tuple[float, float]:
+    """The squared correlations of source and condition, summed over the source's coordinates.
+
+    Both are (batches, n, any). It is the share of the condition's variance that the source
+    predicts linearly, and 0 for independence. Products between batches keep it unbiased.
+    """
+    x, c = (y - y.mean((0, 1)) for y in (x0, condition))
+    x = x / x.std((0, 1)).clamp_min(1e-20)
+    c = c / c.var((0, 1)).sum().sqrt().clamp_min(1e-20)
+    groups = zip(x.tensor_split(8), c.tensor_split(8), strict=True)
+    covariances = torch.stack([(a.mT @ b).mean(0).flatten() / a.shape[1] for a, b in groups])
+    products = (covariances @ covariances.T).fill_diagonal_(0)
+    value, stderr = average(products.sum(1) / (len(products) - 1))
+    return value, 2 * stderr

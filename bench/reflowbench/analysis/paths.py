@@ -1,14 +1,14 @@
 """Converged trajectories of a field, and what is read off them: C, S, acceleration, Lipschitz."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from reflowbench.scoring.measurement import squared_norm
 from reflowbench.errors import ConvergenceError
-from reflowbench.ode import march
+from reflowbench.ode import clustered_times, march
 from reflowbench.plugins.dataset import Field
 
 PROBES = 256
@@ -30,7 +30,7 @@ class Paths:
 
 def trace(field: Field, z0: Tensor, steps: int) -> Paths:
     """Solve by RK4, on steps that shorten towards both ends, where narrow data bend the paths."""
-    times = [math.sin(i / steps * math.pi / 2) ** 2 for i in range(steps + 1)]
+    times = clustered_times(steps)
     v0 = field(z0, 0.0)
 
     # The state is the departure from the first tangent, and its energy: a nearly straight path
@@ -55,11 +55,24 @@ def trace(field: Field, z0: Tensor, steps: int) -> Paths:
     )
 
 
-def converge(field: Field, z0: Tensor, spread: float) -> tuple[int, float]:
-    """Steps that suffice for `trace`, and the relative change that doubling them makes.
+@dataclass(frozen=True)
+class Convergence:
+    """Steps that suffice for `trace`, the paths at twice as many, and the relative change."""
 
-    The change is that of the end points over `spread`, or that of S, which settles later.
-    """
+    field: Field
+    steps: int
+    fine: Paths
+    change: float
+
+    @cached_property
+    def accelerations(self) -> Tensor:
+        """∫‖d²Z/dt²‖ dt of each path: the length of the curve that its velocity draws."""
+        velocities = torch.stack(list(map(self.field, self.fine.states, self.fine.times)))
+        return velocities.diff(dim=0).norm(dim=2).sum(0)
+
+
+def converge(field: Field, z0: Tensor, spread: float) -> Convergence:
+    """The change is that of the end points over `spread`, or that of S, which settles later."""
     steps, coarse = FIRST_STEPS, trace(field, z0[:PROBES], FIRST_STEPS)
     while True:
         fine = trace(field, z0[:PROBES], 2 * steps)
@@ -67,14 +80,8 @@ def converge(field: Field, z0: Tensor, spread: float) -> tuple[int, float]:
         unit = fine.straightness.mean() + 1e-3 * spread**2
         change = float(max(moved, (fine.straightness - coarse.straightness).mean().abs() / unit))
         if change <= TOLERANCE or steps == LAST_STEPS:
-            return steps, change
+            return Convergence(field, steps, fine, change)
         steps, coarse = 2 * steps, fine
-
-
-def acceleration(field: Field, paths: Paths) -> Tensor:
-    """∫‖d²Z/dt²‖ dt of each kept trajectory: the length of the curve that its velocity draws."""
-    velocities = torch.stack(list(map(field, paths.states, paths.times)))
-    return velocities.diff(dim=0).norm(dim=2).sum(0)
 
 
 def lipschitz(field: Field, paths: Paths, rng: torch.Generator) -> float:

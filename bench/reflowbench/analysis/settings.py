@@ -1,6 +1,6 @@
 """The evaluation settings that every method of a study shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -11,6 +11,8 @@ from reflowbench.training.protocol import Settings
 class Evaluation(Settings):
     points: Annotated[int, Field(ge=32, le=16384)] = 1024
     """Generated and held-out points compared. Trajectories and held-out pairs scale with it."""
+    scored: Annotated[int, Field(ge=32, le=65536)] = 2048
+    """The fewest samples behind a score."""
     solvers: list[FixedSolver | Literal["dopri5"]] = ["euler", "midpoint", "heun", "rk4", "dopri5"]
     nfe: list[PositiveInt] = [1, 2, 4, 8, 16, 32]
     """Each fixed-step solver runs at those of these that it can meet exactly."""
@@ -18,6 +20,12 @@ class Evaluation(Settings):
     """dopri5's relative and absolute tolerance."""
     sweep_batch: Annotated[NonNegativeInt, Field(le=16384)] = 4096
     """The largest batch of the training-free `cost_removed` sweep."""
+    metrics: list[Any] = []
+    """Metric plugins to add, as specs, classes or instances."""
+    skip: list[str] = []
+    """Built-in metrics to leave out."""
+    features: Any = "squared_euclidean"
+    """The cost plugin in whose features samples are scored."""
 
     def points_for(self, dim: int) -> int:
         """Averages over many coordinates settle sooner, and each point costs more."""

@@ -20,7 +20,7 @@ import reflowbench
 from reflowbench.grid.syntax import behaviour, outline
 from reflowbench.ownership import REPORT_LEDGER, RESULTS_LEDGER, file_hash
 from reflowbench.plugins.base import Plugin
-from reflowbench.plugins.dataset import Dataset, FiniteDataset
+from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset
 from reflowbench.plugins.loading import loaded_source
 
 PACKAGE = Path(reflowbench.__file__).parent
@@ -38,7 +38,9 @@ def data_digest(dataset: Dataset) -> str | None:
     """The content of real data, as loaded and split."""
     if not isinstance(dataset, FiniteDataset):
         return None
-    arrays = [x.numpy() for split in dataset.splits if split for x in (split.train, split.heldout)]
+    draws = [split[part] for split in dataset.splits if split for part in PARTS]
+    tensors = [x for draw in draws for x in (draw.points, draw.condition) if x is not None]
+    arrays = [x.numpy() for x in (*tensors, *(rows for _, _, rows in dataset.between()))]
     # The units too: the same standardised numbers may stand for other data.
     unit = dataset.restore(torch.linspace(0, 1, 2)[:, None].repeat(1, dataset.dimension))
     return joblib.hash([*arrays, unit.numpy()])

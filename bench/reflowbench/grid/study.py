@@ -1,10 +1,12 @@
 """A study as written: a preset or TOML file, with flags on top."""
 
 import json
+import math
 import tomllib
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -21,6 +23,9 @@ from reflowbench.errors import InputError, unknown
 from reflowbench.grid.presets import study_file
 from reflowbench.plugins.specs import MAX_CELLS
 from reflowbench.training.protocol import DEFAULT_STEPS, Settings, Training
+
+
+Table = TypeVar("Table", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -45,8 +50,8 @@ class Block(Settings):
     datasets: Specs = []
     methods: Specs = []
     steps: Steps | None = None
-    controls: Specs = []
-    """Methods also trained for as many steps as each reflow of the block takes in all."""
+    training: dict[str, Any] = {}
+    """The keys of Training. A list is an axis."""
 
 
 class Published(Settings):
@@ -68,7 +73,6 @@ class Study(Block):
     """Methods that `*` leaves out."""
     extra: list[Block] = []
     plugins: Specs = []
-    training: Training = Training()
     evaluation: Evaluation = Evaluation()
     checkpoint_seconds: PositiveFloat = 120
     published: list[Published] = []
@@ -89,35 +93,54 @@ def read_study(study: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
     if "steps" in given and isinstance(written.get("extra"), list):
         for block in filter(lambda block: isinstance(block, dict), written["extra"]):
             block.pop("steps", None)
-    if "methods" in given:
-        written.pop("controls", None)
     for key, value in given.items():
         if key == "plugins":
             value = [*_listed(written.get(key, [])), *_listed(value)]
         elif isinstance(value, Mapping) and isinstance(written.get(key), dict):
             value = written[key] | dict(value)
         written[key] = value
+    parsed = _validated(Study, written, path)
+    for block in (parsed, *parsed.extra):
+        trainings(parsed.training | block.training, path)
+    return parsed, Path() if "datasets" in given else folder
+
+
+def trainings(settings: Mapping[str, Any], path: Path | None = None) -> list[Training]:
+    """One protocol for each combination of the settings' lists."""
+    axes = {key: _listed(value) for key, value in settings.items()}
+    if not 0 < math.prod(map(len, axes.values())) <= MAX_CELLS:
+        raise InputError(f"[training] has an empty list, or over {MAX_CELLS:,} combinations.")
+    combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    return [_validated(Training, combination, path) for combination in combinations]
+
+
+def _validated(model: type[Table], written: Mapping[str, Any], path: Path | None) -> Table:
     try:
-        return Study.model_validate(written), Path() if "datasets" in given else folder
+        return model.model_validate(written)
     except ValidationError as error:
-        problems = " ".join(_explain(problem) for problem in error.errors()[:5])
+        problems = " ".join(_explain(model, problem) for problem in error.errors()[:5])
         raise InputError(f"{path}: {problems}" if path else problems) from error
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text("utf-8-sig")
-        return dict(json.loads(text)["study"]) if path.suffix == ".json" else tomllib.loads(text)
+        text = str(charset_normalizer.from_path(path).best() or "").removeprefix("\ufeff")
+        if path.suffix != ".json":
+            return tomllib.loads(text)
+        manifest = json.loads(text)
+        return upgraded_study(manifest["study"]) if manifest["format"] == 1 else manifest["study"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read the study {path}: {error}") from error
 
 
-def _explain(problem: Any) -> str:
-    *tables, key = [part for part in problem["loc"] if isinstance(part, str)]
+def _explain(model: type[BaseModel], problem: Any) -> str:
+    *inner, key = [part for part in problem["loc"] if isinstance(part, str)]
+    tables = ["training"] if model is Training else inner
     if problem["type"] != "extra_forbidden":
         return f"{'.'.join([*tables, key])} = {problem['input']!r}: {problem['msg']}."
-    model: type[BaseModel] = Study
-    for table in tables:
+    if key == "controls":
+        return "Remove controls: every method now trains for the same compute without them."
+    for table in inner:
         annotation: Any = model.model_fields[table].annotation
         model = (get_args(annotation) or (annotation,))[0]
     return str(unknown(f"key of [{tables[-1]}]" if tables else "key", key, model.model_fields))

@@ -5,7 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench.plugins.base import Plugin
-from reflowbench.robust import principal_axes
+from reflowbench.scoring.robust import principal_axes
 
 
 class Cost(Plugin):

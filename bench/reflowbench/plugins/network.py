@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from reflowbench.plugins.base import Plugin
@@ -32,6 +34,7 @@ class Examples:
     x1: Tensor
     """With x0, the method's first pairs."""
     path_noise: float
+    rng: torch.Generator
 
 
 class Network(Plugin):
@@ -40,6 +43,9 @@ class Network(Plugin):
     Its module is called as module(x, t) on (n, d) and (n, 1) and returns (n, d). Where `inputs`
     says so, it also gets the keywords `step`, (n, 1), and `condition`, (n, conditions).
     """
+
+    stackable: ClassVar[bool] = False
+    """Whether the module works under torch.vmap and in a CUDA graph, as a GPU's seeds then train."""
 
     def build(self, inputs: Inputs) -> nn.Module:
         """A fresh module. The harness seeds torch's global generator, here and for dropout."""

@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from reflowbench.robust import principal_axes, tamed
+from reflowbench.scoring.robust import principal_axes, tamed
 from reflowbench.scoring.measurement import squared_distances
 
 View = Callable[[Tensor], Tensor]

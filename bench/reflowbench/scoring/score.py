@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reflowbench.robust import tamed
+from reflowbench.scoring.robust import tamed
 from reflowbench.scoring.draw import Draw, as_vectors
 from reflowbench.scoring.embedding import ROWS, Embedding
 

@@ -3,63 +3,34 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from reflowbench.plugins.dataset import Dataset, Field
-from reflowbench.plugins.method import Method
-from reflowbench.randomness import stream
-from reflowbench.training.frame import fit_frame
-from reflowbench.training.ledger import share_out
-from reflowbench.training.networks import Network, make_network, stack
+from reflowbench.plugins.draws import training_rows
+from reflowbench.plugins.method import Model, Pairs, defines
+from reflowbench.plugins.network import Examples
+from reflowbench.randomness import seeded, stream
+from reflowbench.training.budget import open_account
+from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.protocol import Training
-from reflowbench.training.snapshot import Snapshot
-from reflowbench.training.stepper import make_stepper
+from reflowbench.training.run import CurvePoint, Run
+from reflowbench.training.stage import Stage
+from reflowbench.training.stepper import GraphStepper, Stepper
+from reflowbench.training.validation import Validator, make_scorer
 
-# Inverse distribution functions of the training times.
-TIME_DENSITIES: dict[str, Callable[[Tensor], Tensor]] = {
-    "uniform": lambda u: u,
-    "logit_normal": lambda u: torch.special.ndtri(u).sigmoid(),
-    "u_shaped": lambda u: torch.sin(u * (math.pi / 2)).square(),
-}
+# Snapshots are taken at these shares of the budget, but not within a stage's first steps.
+MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)
+FEWEST_STEPS = 50
 
 
-@dataclass(frozen=True)
-class Stage:
-    """One method on one data set: what a stack of seeds trains on."""
-
-    method: Method
-    dataset: Dataset
-    training: Training
-    study_steps: int
-
-    @property
-    def steps(self) -> int:
-        return self.method.schedule().steps or self.study_steps
-
-    def teacher(self) -> "Stage | None":
-        method = self.method.teacher()
-        return replace(self, method=method) if method else None
-
-    def network(self) -> Network:
-        return make_network(self.dataset.dimension, self.training)
-
-    def field(self, snapshot: Snapshot, device: torch.device) -> Field:
-        """The stage's flow: exact where the method knows it, otherwise as trained."""
-        return self.method.exact_field(self.dataset) or snapshot.velocity(self.network(), device)
-
-    def pairs(
-        self, seed: int, snapshot: Snapshot, teacher: Snapshot | None, device: torch.device
-    ) -> PairStream:
-        taught_by = self.teacher()
-        device = torch.device("cpu") if self.method.on_host else device
-        flow = taught_by.field(teacher, device) if taught_by and teacher else None
-        return PairStream(self.method, self.dataset, self.training, seed, snapshot, flow, device)
+def stackable(stage: Stage) -> bool:
+    """Whether seeds can train as one: a loss of the method's own needs its seed's context."""
+    return stage.network.stackable and not defines(stage.method, "loss")
 
 
 def train(
@@ -67,105 +38,145 @@ def train(
     seeds: Sequence[int],
     device: torch.device,
     *,
-    teachers: Sequence[Snapshot] = (),
-    resume: Sequence[Snapshot] = (),
+    teachers: Sequence[Run] = (),
+    resume: Sequence[Run] = (),
     seconds: float = math.inf,
     threads: int = 1,
-) -> list[Snapshot]:
+) -> list[Run]:
     """Train each seed, or go on from `resume`; stop at the first block's end after `seconds`.
 
     `threads` couple the seeds' batches side by side, ahead of a GPU.
     """
     if stage.method.exact_field(stage.dataset):
-        return [Snapshot() for _ in seeds]
+        return [Run() for _ in seeds]
     start = perf_counter()
-    taught: Sequence[Snapshot | None] = teachers or [None] * len(seeds)
-    snapshots = list(resume) or [
-        Snapshot(ledger=teacher.ledger.inherited()) if teacher else Snapshot() for teacher in taught
-    ]
-    opening = [replace(snapshot.ledger) for snapshot in snapshots]
-    streams = [stage.pairs(*seat, device) for seat in zip(seeds, snapshots, taught, strict=True)]
-    with ThreadPoolExecutor(threads) as pool:
-        spread = pool.map if threads > 1 and stage.method.on_host else map
+    taught: Sequence[Run | None] = teachers or [None] * len(seeds)
+    runs = list(resume) or [Run(ledger=t.ledger.inherited()) if t else Run() for t in taught]
+    streams = [PairStream(stage, *own, device) for own in zip(seeds, runs, taught, strict=True)]
+    for pairs, teacher in zip(streams, taught, strict=True):
         if not resume:
-            for pairs, teacher in zip(streams, taught, strict=True):
-                _begin(stage, pairs, teacher)
-        _optimise(stage, streams, device, spread, deadline=start + seconds)
-
-    share_out(perf_counter() - start, [snapshot.ledger for snapshot in snapshots], opening)
-    return snapshots
-
-
-def _begin(stage: Stage, pairs: PairStream, teacher: Snapshot | None) -> None:
-    pairs.prepare()
-    inherited = teacher.weights if teacher and stage.method.schedule().warm_start else None
-    pairs.snapshot.weights = inherited or stage.network().initial(pairs.rng("weights"))
-
-
-def _optimise(
-    stage: Stage,
-    streams: Sequence[PairStream],
-    device: torch.device,
-    spread: Callable[[Any, Iterable[PairStream]], Iterator[Any]],
-    deadline: float,
-) -> None:
-    training, network, steps = stage.training, stage.network(), stage.steps
-    snapshots = [pairs.snapshot for pairs in streams]
-    weights = stack([snapshot.weights for snapshot in snapshots], device)
-    step = first = len(snapshots[0].losses)
-    stepper = make_stepper(network, weights, training, taken=first)
-    stepper.state.update(stack([snapshot.optimiser for snapshot in snapshots], device))
-
-    losses, frame = [], None
-    while step < steps and (step == first or perf_counter() < deadline):
-        block = step // streams[0].block_steps
-        count = min(streams[0].block_steps, steps - step)
-        paths = spread(lambda pairs, b=block, n=count: _paths(stage, network, pairs, b, n), streams)
-        xt, t, velocity = (_gather(part, device) for part in zip(*paths, strict=True))
-        frame = frame or stack([snapshot.frame for snapshot in snapshots], device)
-        inputs, targets = (x.chunk(count, 2) for x in network.examples(frame, xt, t, velocity))
-        rates = (training.rate_at(i, steps, network.dim) for i in range(step, step + count))
-        losses.append(torch.stack(list(map(stepper, inputs, targets, rates)), 1))
-        step += count
-
-    history = torch.cat(losses, 1).cpu() / training.batch
-    for seat, snapshot in enumerate(snapshots):
-        snapshot.weights = {name: value.detach()[seat] for name, value in weights.items()}
-        scale = snapshot.frame["scale"].item() if snapshot.frame else 1
-        snapshot.losses = torch.cat([snapshot.losses, history[seat] * scale**2])
-        snapshot.ledger.total_steps += step - first
-        unfinished = stepper.state if step < steps else {}
-        snapshot.optimiser = {name: value[seat] for name, value in unfinished.items()}
-        snapshot.pool = snapshot.pool if step < steps else {}
+            open_account(pairs, teacher)
+        pairs.fill_pool(counted=not resume)
+    # Only a coupling that had to be timed can give seeds different lengths.
+    steps = min(run.steps for run in runs)
+    for run in runs:
+        run.steps = steps
+    with ThreadPoolExecutor(threads) as pool:
+        ahead = pool.map if threads > 1 and streams[0].device != device else map
+        _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)
+    for run in runs:
+        run.ledger.seconds_wall += (perf_counter() - start) / len(runs)
+    return runs
 
 
-def _paths(
-    stage: Stage, network: Network, pairs: PairStream, block: int, steps: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """One seed's Xt (n, d), t (1, n) and X1 - X0 (n, d) for the steps of a block."""
-    training = stage.training
-    x0, x1 = pairs.block(block, steps * training.batch)
-    if block == 0 and network.preconditioned:
-        # Every stage takes the first one's draws, so that a warm start finds its teacher's axes.
-        rng = stream(pairs.seed, "frame", 0, 0)
-        pairs.snapshot.frame = fit_frame(
-            pairs.source, pairs.target, (x0, x1), training.path_noise, rng
-        )
-    # Each gradient batch spreads its times evenly; the pairs are in random order already.
-    jitter = torch.rand(steps, training.batch, generator=pairs.rng("times", block))
-    quantiles = (torch.arange(training.batch) + jitter).view(-1, 1) / training.batch
-    t = TIME_DENSITIES[training.time_density](quantiles).to(x0.device)
-    velocity = x1 - x0
-    xt = torch.addcmul(x0, t, velocity)
-    if training.path_noise:
-        noise = torch.randn(xt.shape, generator=pairs.rng("path noise", block))
-        xt += training.path_noise * noise.to(xt.device)
-    return xt, t.T, velocity
+@dataclass
+class _Stack:
+    stage: Stage
+    streams: Sequence[PairStream]
+    teachers: Sequence[Run | None]
+    device: torch.device
 
+    def optimise(self, ahead: Callable[[Any, Iterable[Any]], Iterator[Any]], deadline: float) -> None:
+        stage, training, runs = self.stage, self.stage.training, [s.run for s in self.streams]
+        step = first = len(runs[0].losses)
+        steps, block_steps, peak = runs[0].steps, self.streams[0].block_steps, stage.learning_rate
+        marks, stepper, losses = self._marks(runs[0]), None, []
+        while step < steps and (step == first or perf_counter() < deadline):
+            index, count = step // block_steps, min(block_steps, steps - step)
+            blocks = list(ahead(partial(PairStream.block, index=index, steps=count), self.streams))
+            stepper = stepper or self._stepper(blocks, first)
+            rng = stream(self.streams[0].seed, "loss", index, device=self.device)
+            self._ctx = self.streams[0].coupler.for_loss(rng)
+            with seeded(stream(self.streams[0].seed, "dropout", index), self.device):
+                for batches in zip(*(self._batches(b, count) for b in blocks), strict=True):
+                    rate = peak * training.rate_factor(step, steps)
+                    losses.append(stepper(batches, rate, 1 / (1 + training.average * step)))
+                    step += 1
+                    if step in marks:
+                        self._take_snapshots(stepper, step, step - first)
 
-def _gather(per_seed: Sequence[Tensor], device: torch.device) -> Tensor:
-    stacked = torch.stack(list(per_seed))
-    if stacked.is_cpu and device.type == "cuda":
-        # From pinned memory the copy queues behind the last block, and the host runs ahead.
-        return stacked.pin_memory().to(device, non_blocking=True)
-    return stacked.to(device)
+        assert stepper, "a stage has at least one step"
+        history = torch.stack(losses, 1).cpu()
+        for i, pairs in enumerate(self.streams):
+            run, ledger = pairs.run, pairs.run.ledger
+            run.losses = torch.cat([run.losses, history[i]])
+            run.live = {} if run.finished else stepper.state(i)
+            run.state = run.state if pairs.schedule.pairs else pairs.coupler.state
+            sample, pair, learn = ((step - first) * price for price in run.step_seconds)
+            ledger.seconds_sample += sample
+            ledger.seconds_pair += pair
+            ledger.seconds_train += learn
+            ledger.total_steps += step - first
+
+    def _stepper(self, blocks: Sequence[Pairs], taken: int) -> Stepper:
+        def loss(model: Model, pairs: Pairs) -> Tensor:
+            return self.stage.method.loss(model, pairs, self._ctx)
+
+        own = zip(self.streams, self.teachers, blocks, strict=True)
+        models = [self._model(*seed).to(self.device) for seed in own]
+        graphed = self.device.type == "cuda" and stackable(self.stage)
+        stepper = (GraphStepper if graphed else Stepper)(models, loss, self.stage.training, taken)
+        for i, pairs in enumerate(self.streams if taken else ()):
+            for name, tensor in stepper.state(i).items():
+                tensor.copy_(pairs.run.live[name])
+        return stepper
+
+    def _model(self, pairs: PairStream, teacher: Run | None, block: Pairs) -> NetworkModel:
+        def sampler(end: str) -> Callable[[int, torch.Generator], Tensor]:
+            return lambda n, rng: pairs.draw(end, n, rng).points
+
+        model = self.stage.model(pairs.seed)
+        if teacher and teacher.weights and pairs.schedule.warm_start:
+            # A student may have inputs that its teacher lacks, and the other way round.
+            model.module.load_state_dict(teacher.weights, strict=False)
+        elif not pairs.run.live:
+            x0, x1 = (x[: pairs.block_size] for x in (block.x0, block.x1))
+            noise = self.stage.training.path_noise
+            examples = Examples(sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit"))
+            self.stage.network.fit(model.module, examples)
+        return model
+
+    def _batches(self, block: Pairs, count: int) -> list[Pairs]:
+        def moved(x: Tensor) -> Tensor:
+            if x.is_cpu and self.device.type == "cuda":
+                # From pinned memory the copy queues behind the last block, and the host runs ahead.
+                return x.pin_memory().to(self.device, non_blocking=True)
+            return x.to(self.device)
+
+        parts = (moved(x).chunk(count) for x in block if x is not None)
+        return [Pairs(*batch) for batch in zip(*parts, strict=True)]
+
+    @property
+    def _scored(self) -> bool:
+        """A mere teacher needs no curve, unless it may overfit."""
+        stage = self.stage
+        return not stage.refit_steps and bool(stage.share == 1 or training_rows(stage.dataset))
+
+    def _marks(self, run: Run) -> set[int]:
+        """The steps after which a snapshot is taken: at the same seconds for every method."""
+        each = sum(run.step_seconds)
+        opening = run.ledger.seconds - len(run.losses) * each
+        total = run.budget or opening + run.steps * each
+        steps = (math.floor((share * total - opening) / each + 1e-3) for share in MARKS)
+        return {run.steps, *(s for s in steps if self._scored and FEWEST_STEPS <= s < run.steps)}
+
+    @cached_property
+    def _validators(self) -> list[Validator]:
+        scorer = make_scorer(self.stage.dataset, self.stage.features, self.device)
+        return [Validator(self.stage, pairs.seed, scorer, self.device) for pairs in self.streams]
+
+    def _take_snapshots(self, stepper: Stepper, step: int, uncharged: int) -> None:
+        """Keep the best one on real data. Fresh data cannot be overfitted, so there the last."""
+        for i, run in enumerate(pairs.run for pairs in self.streams):
+            snapshot, keep = stepper.snapshot(i), True
+            if self._scored:
+                # Whatever these draw from the global generator, training must not feel.
+                with seeded(stream("validation"), self.device):
+                    validator = self._validators[i]
+                    scores = validator.scores(self.stage.flow(Run(snapshot), self.device))
+                best = min((validator.badness(point.scores) for point in run.curve), default=math.inf)
+                keep = not training_rows(self.stage.dataset) or validator.badness(scores) <= best
+                seconds = run.ledger.seconds + uncharged * sum(run.step_seconds)
+                run.curve.append(CurvePoint(step, seconds, scores))
+            if keep:
+                run.weights, run.kept_step = snapshot, step

@@ -1,134 +1,140 @@
 """The stream of pairs of one seed: sampled, coupled and shuffled ahead, a block at a time."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from reflowbench.errors import InputError
-from reflowbench.plugins.dataset import Dataset, Field, FiniteDataset
-from reflowbench.plugins.method import Context, Method, coupling_batch, lineage
-from reflowbench.randomness import Sampler, draw_rows, stream
-from reflowbench.training.protocol import Training
-from reflowbench.training.snapshot import Snapshot
+from reflowbench.plugins.draws import draw_source, draw_target, splits_of
+from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, lineage
+from reflowbench.randomness import draw_rows, stream
+from reflowbench.scoring.robust import Fence
+from reflowbench.scoring.draw import Draw, concatenate
+from reflowbench.training.coupler import Coupler
+from reflowbench.training.flow import Flow
+from reflowbench.training.run import Run
+from reflowbench.training.stage import Stage
 
 # What `prepare` is given where a data set has no finite training set.
 PREPARED_POINTS = 4096
-# The harness's own entry among a method's records.
-COST_RECORD = "<cost>"
+# The harness's own entries among a method's records.
+COST_RECORD, WILD_RECORD = "<coupling_cost>", "<wild_share>"
+# Inverse distribution functions of the training times.
+TIME_DENSITIES: dict[str, Callable[[Tensor], Tensor]] = {
+    "uniform": lambda u: u,
+    "logit_normal": lambda u: torch.special.ndtri(u).sigmoid(),
+    "u_shaped": lambda u: torch.sin(u * (math.pi / 2)).square(),
+}
+Drawer = Callable[[int, torch.Generator], Draw]
 
 
 class PairStream:
-    """Pairs of `method` on `dataset`. It keeps its state and its charges in `snapshot`."""
+    """It keeps its state, its records and its counts in `run`."""
 
     def __init__(
-        self,
-        method: Method,
-        dataset: Dataset,
-        training: Training,
-        seed: int,
-        snapshot: Snapshot,
-        teacher: Field | None,
-        device: torch.device,
+        self, stage: Stage, seed: int, run: Run, teacher: Run | None, device: torch.device
     ) -> None:
-        self.method, self.snapshot, self.seed = method, snapshot, seed
-        self.stage = len(lineage(method)) - 1
-        self.device = device
-        self.batch = coupling_batch(method) or training.batch
-        snapshot.state = {name: value.to(self.device) for name, value in snapshot.state.items()}
-        self.ctx = Context(self.rng("unused"), dataset, teacher, snapshot.state)
-        self.ctx.records.update(snapshot.records)
-        snapshot.records = self.ctx.records
+        self.stage, self.seed, self.run = stage, seed, run
+        self.schedule, dataset, batch = stage.method.schedule(), stage.dataset, stage.training.batch
+        self.device = torch.device("cpu") if coupling_of(stage.method).on_host else device
+        taught_by = stage.teacher()
+        self.teacher: Flow | None = None
+        if taught_by and teacher:
+            self.teacher = taught_by.flow(teacher, self.device)
+        self.coupler = Coupler(stage, self.teacher, run.state, run.records, self.device)
+        run.records = self.coupler.ctx.records
+        self._depth = len(lineage(stage.method)) - 1
+        self._pool: tuple[Tensor, Draw] | None = None
 
-        self.source: Sampler = partial(checked_draw, dataset, "source")
-        self.target: Sampler = partial(checked_draw, dataset, "target")
-        self._training_set = dataset.splits[1].train if isinstance(dataset, FiniteDataset) else None
-        if training.points:
-            sources = self.source(training.points, stream(seed, "source set"))
-            self._training_set = self.target(training.points, stream(seed, "target set"))
-            self.source = partial(draw_rows, sources)
-            self.target = partial(draw_rows, self._training_set)
+        self._draw: dict[str, Drawer] = {
+            "source": lambda n, rng: Draw(draw_source(dataset, "train", n, rng)),
+            "target": lambda n, rng: draw_target(dataset, "train", n, rng),
+        }
+        self._fences = {
+            end: Fence(draw(PREPARED_POINTS, stream("fence")).points)
+            for end, draw in self._draw.items()
+        }
+        split = splits_of(dataset)[1]
+        self._training_set = split and split["train"]
+        if count := stage.training.points:
+            fixed = {end: draw(count, stream(seed, f"{end} set")) for end, draw in self._draw.items()}
+            self._draw = {end: rows.resample for end, rows in fixed.items()}
+            self._training_set = fixed["target"]
 
         # Data come in chunks whose size no method affects, so that all methods see the same points.
         self._chunk = min(max(2 ** (19 - math.ceil(math.log2(dataset.dimension))), 1024), 16384)
-        self._block = self.whole_batches(max(self._chunk, training.batch))
-        self.block_steps = self._block // training.batch
+        self.block_size = self.coupler.whole_batches(max(self._chunk, batch))
+        self.block_steps = self.block_size * self.schedule.reuse // batch
 
-    @property
-    def training_set(self) -> Tensor:
-        if self._training_set is None:
-            return self.target(PREPARED_POINTS, stream(self.seed, "target set"))
-        return self._training_set
+    @cached_property
+    def training_set(self) -> Draw:
+        rows = self._training_set or self.draw("target", PREPARED_POINTS, stream(self.seed, "set"))
+        return rows[~self._fences["target"].beyond(rows.points)]
 
     def rng(self, purpose: str, index: int = 0, on_device: bool = False) -> torch.Generator:
         device = self.device if on_device else "cpu"
-        return stream(self.seed, purpose, self.stage, index, device=device)
+        return stream(self.seed, purpose, self._depth, index, device=device)
 
-    def whole_batches(self, count: int) -> int:
-        return math.ceil(count / self.batch) * self.batch
+    def draw(self, end: str, n: int, rng: torch.Generator) -> Draw:
+        """Training points, but no wild ones: their gradients would rule."""
+        return self._fences[end].replace_wild(self._draw[end](n, rng), rng)
 
-    def prepare(self) -> None:
-        """The method's work on the whole training set, and its reusable pairs."""
-        with self.snapshot.ledger.charge("seconds_pair"):
-            self.ctx.rng = self.rng("prepare", on_device=True)
-            self.method.prepare(self.training_set.to(self.device), self.ctx)
-        if count := self.method.schedule().pairs:
-            starts = range(0, count, self._block)
-            blocks = [self._fresh(i, min(self._block, count - at)) for i, at in enumerate(starts)]
-            self.snapshot.pool = {"pairs": torch.cat(blocks)[:count]}
+    def prepare(self, training_set: Draw) -> None:
+        """The method's work on the whole training set."""
+        self.coupler.prepare(training_set, self.rng("prepare", on_device=True))
+        if (share := len(training_set) / len(self._training_set or training_set)) < 1:
+            self.coupler.ctx.record(WILD_RECORD, 1 - share)
+        self.run.state = self.coupler.state
 
-    def block(self, index: int, count: int) -> tuple[Tensor, Tensor]:
-        """`count` pairs in random order, as two (count, d) tensors."""
-        pairs = self.snapshot.pool["pairs"] if self.snapshot.pool else self._fresh(index, count)
-        with self.snapshot.ledger.charge("seconds_sample"):
-            x0, x1 = draw_rows(pairs, count, self.rng("shuffle", index)).chunk(2, dim=1)
-        return x0, x1
+    def fill_pool(self, counted: bool) -> None:
+        """Make the pairs that the schedule keeps. They are never stored: a resumed run redoes this."""
+        if count := self.schedule.pairs:
+            starts = range(0, count, self.block_size)
+            blocks = [
+                self._fresh(i, min(self.block_size, count - at), counted)
+                for i, at in enumerate(starts)
+            ]
+            sources, targets = zip(*blocks, strict=True)
+            self._pool = torch.cat(sources)[:count], concatenate(list(targets))[:count]
 
-    def couple(self, x0: Tensor, x1: Tensor, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Whole batches of points, (n, d), as pairs (batches, batch, d)."""
-        x0, x1 = (x.to(self.device).unflatten(0, (-1, self.batch)) for x in (x0, x1))
-        self.ctx.rng = rng
-        with torch.no_grad():
-            y0, y1 = self.method.pair_many(x0, x1, self.ctx)
-        if not (y0.shape == y1.shape == x0.shape and y0.dtype == y1.dtype == x0.dtype):
-            raise InputError(
-                f"{self.method.name}.pair must return two {x0.dtype} tensors of shape "
-                f"{tuple(x0.shape[1:])}, not {y0.dtype} {tuple(y0.shape[1:])} "
-                f"and {y1.dtype} {tuple(y1.shape[1:])}."
-            )
-        return y0, y1
+    def block(self, index: int, steps: int) -> Pairs:
+        """The gradient batches of that many steps, one after another."""
+        training = self.stage.training
+        count = steps * training.batch
+        x0, targets = self._pool or self._fresh(index, math.ceil(count / self.schedule.reuse))
+        if not self._pool:
+            self.run.state = self.coupler.state
+        rows = draw_rows(torch.arange(len(x0)), count, self.rng("shuffle", index)).to(x0.device)
+        x0, targets = x0[rows], targets[rows]
+        # Each gradient batch spreads its times evenly; the pairs are in random order already.
+        jitter = torch.rand(steps, training.batch, generator=self.rng("times", index))
+        quantiles = (torch.arange(training.batch) + jitter).view(-1, 1) / training.batch
+        t = TIME_DENSITIES[training.time_density](quantiles).to(x0.device)
+        xt = x0.lerp(targets.points, t)
+        if training.path_noise:
+            noise = torch.randn(xt.shape, generator=self.rng("path noise", index))
+            xt += training.path_noise * noise.to(xt.device)
+        return Pairs(x0, targets.points, t, xt, targets.condition)
 
-    def _fresh(self, index: int, count: int) -> Tensor:
-        """At least `count` new pairs, as rows (x0, x1)."""
-        ledger, count = self.snapshot.ledger, self.whole_batches(count)
-        with ledger.charge("seconds_sample"):
-            x0 = self._points(self.source, "source", index * self._block, count)
-            x1 = self._points(self.target, "target", index * self._block, count)
-        with ledger.charge("seconds_pair"):
-            x0, x1 = self.couple(x0, x1, self.rng("pair", index, on_device=True))
-        self.ctx.record(COST_RECORD, (x1 - x0).square_().sum((1, 2)) / self.batch)
-        ledger.solves += len(x0) if coupling_batch(self.method) else 0
-        ledger.teacher_calls += self.ctx.teacher_calls
-        self.ctx.teacher_calls = 0
-        return torch.cat([x0, x1], 2).flatten(0, 1)
+    def _fresh(self, index: int, count: int, counted: bool = True) -> tuple[Tensor, Draw]:
+        """At least `count` new pairs."""
+        coupler, ledger = self.coupler, self.run.ledger
+        count, start = coupler.whole_batches(count), index * self.block_size
+        sources, targets = (self._points(end, start, count) for end in ("source", "target"))
+        x0, targets = coupler.couple(sources.points, targets, self.rng("pair", index, on_device=True))
+        if counted:
+            costs = (targets.points - x0).square_().view(-1, coupler.batch * x0.shape[1]).sum(1)
+            coupler.ctx.record(COST_RECORD, costs / coupler.batch)
+            ledger.solves += len(costs) if coupling_batch(self.stage.method) else 0
+            ledger.teacher_calls += coupler.ctx.teacher_calls
+        coupler.ctx.teacher_calls = 0
+        return x0, targets
 
-    def _points(self, draw: Sampler, purpose: str, start: int, count: int) -> Tensor:
+    def _points(self, end: str, start: int, count: int) -> Draw:
         """Points start to start + count of an endless sequence."""
         first, offset = divmod(start, self._chunk)
         chunks = range(first, math.ceil((start + count) / self._chunk))
-        points = torch.cat([draw(self._chunk, self.rng(purpose, i)) for i in chunks])
+        points = concatenate([self.draw(end, self._chunk, self.rng(end, i)) for i in chunks])
         return points[offset : offset + count]
-
-
-def checked_draw(dataset: Dataset, sampler: str, n: int, rng: torch.Generator) -> Tensor:
-    points = getattr(dataset, sampler)(n, rng)
-    if not isinstance(points, Tensor) or points.shape != (n, dataset.dimension):
-        raise InputError(
-            f"{dataset.name}.{sampler}({n}, rng) must return a tensor of shape "
-            f"({n}, {dataset.dimension}), not {getattr(points, 'shape', type(points).__name__)}."
-        )
-    if not points.sum().isfinite():
-        row = int(points.isfinite().all(1).logical_not().int().argmax())
-        raise InputError(f"{dataset.name}.{sampler} gave a NaN or infinite value in row {row}.")
-    return points.float()

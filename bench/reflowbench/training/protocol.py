@@ -1,11 +1,12 @@
 """The training settings that every method of a study shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 DEFAULT_STEPS = 3000
-BUILTIN_NETWORKS = ("preconditioned", "plain")
+WARM_UP, COOL_DOWN = 0.03, 0.6
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
@@ -15,18 +16,21 @@ class Settings(BaseModel):
 
 
 class Training(Settings):
-    network: str | type = "preconditioned"
-    """One of BUILTIN_NETWORKS, or an nn.Module class or its name in a plugin file."""
+    network: Any = "preconditioned"
+    """A network plugin as a spec, class or instance, or an nn.Module class or its name."""
     width: PositiveInt | None = None
-    """Units of a hidden layer; None takes 64 up to 16 dimensions and 128 above."""
-    depth: PositiveInt = 3
+    depth: PositiveInt | None = None
+    """With `width`, short for the network's fields of these names."""
+    equal: Literal["compute", "steps"] = "compute"
+    """What `steps` grants each method: the compute of that many plain steps, or steps a stage."""
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat | None = None
-    """The peak rate; None takes 0.02 at width 64, and less for wider networks."""
-    beta2: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    """The peak rate; None takes the network's."""
+    beta2: Fraction = 0.99
     weight_decay: NonNegativeFloat = 0.0
-    schedule: Literal["linear", "constant"] = "linear"
-    """`linear` warms up for 5% of the steps, then falls to zero."""
+    schedule: Literal["cooldown", "linear", "constant"] = "cooldown"
+    average: Fraction = 0.04
+    """Snapshots average the weights over about this share of the steps so far."""
     batch: PositiveInt = 256
     """The gradient batch."""
     path_noise: NonNegativeFloat = 0.0
@@ -34,11 +38,9 @@ class Training(Settings):
     points: PositiveInt | None = None
     """Train on a fixed draw of this many source and target points."""
 
-    def width_for(self, dim: int) -> int:
-        return self.width or (64 if dim <= 16 else 128)
-
-    def rate_at(self, step: int, steps: int, dim: int) -> float:
-        peak = self.learning_rate or 0.02 * min(64 / self.width_for(dim), 1) ** 1.5
+    def rate_factor(self, step: int, steps: int) -> float:
+        """The rate over its peak: a warm-up, then a fall to 0, at once or after a flat stretch."""
         if self.schedule == "constant":
-            return peak
-        return peak * min((step + 1) / (0.05 * steps), (1 - step / steps) / 0.95)
+            return 1
+        falling = COOL_DOWN if self.schedule == "cooldown" else 1 - WARM_UP
+        return min((step + 1) / (WARM_UP * steps), 1, (1 - step / steps) / falling)

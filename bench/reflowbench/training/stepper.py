@@ -1,5 +1,7 @@
 """One optimiser step on a stack of seeds; on CUDA, replayed as a graph."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,92 +9,121 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from reflowbench.training.frame import Tensors
-from reflowbench.training.networks import Network
+from reflowbench.plugins.method import Model, Pairs
+from reflowbench.training.flow import NetworkModel
 from reflowbench.training.protocol import Training
+from reflowbench.training.run import Tensors
 
+Loss = Callable[[Model, Pairs], Tensor]
 # CUDA allocates its work spaces in these steps, outside the capture.
 EAGER_STEPS = 3
-MOMENTS = ("first", "second")
+COMPANIONS = ("average", "first", "second")
 
 
 class Stepper:
     """Seeds never interact: each has its own loss, and the optimisers work element by element."""
 
-    def __init__(self, network: Network, weights: Tensors, training: Training, taken: int) -> None:
-        self.network, self.weights, self.training = network, weights, training
-        self.learned = {
-            name: value.requires_grad_()
-            for name, value in weights.items()
-            if network.trainable(name)
-        }
-        self.rate = torch.zeros((), device=next(iter(weights.values())).device)
-        self.counts = [self.rate + taken for _ in self.learned]
-        # The optimiser's moments. Like the weights, they have the seeds along their first axis.
-        self.state = {
-            f"{moment}/{name}": torch.zeros_like(value)
-            for moment in MOMENTS
-            for name, value in self.learned.items()
-        }
+    def __init__(
+        self, models: Sequence[NetworkModel], loss: Loss, training: Training, taken: int
+    ) -> None:
+        self.models, self.loss, self.training = models, loss, training
+        self.names = [name for name, p in models[0].module.named_parameters() if p.requires_grad]
+        self.weights: list[Tensor] = [
+            model.module.get_parameter(name) for model in models for name in self.names
+        ]
+        self.average = [weight.detach().clone() for weight in self.weights]
+        self.first, self.second = ([*map(torch.zeros_like, self.average)] for _ in range(2))
+        self.rate, self.blend = (self.weights[0].new_zeros(()) for _ in range(2))
+        self.counts = [self.rate + taken for _ in self.weights]
 
-    def __call__(self, inputs: Tensor, targets: Tensor, rate: float) -> Tensor:
-        """Take a step and return each seed's sum of squared errors before it."""
+    def __call__(self, batches: Sequence[Pairs], rate: float, blend: float) -> Tensor:
+        """Take a step, move the average by `blend` towards it, and return each seed's loss."""
         self.rate.fill_(rate)
-        return self._step(inputs, targets)
+        self.blend.fill_(blend)
+        return self._step(batches)
 
-    def _step(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        parameters = list(self.learned.values())
-        output = self.network.output(self.weights, inputs)
-        errors = (output - targets).square().sum((1, 2))
-        loss = errors.sum() / output[0].numel()
-        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    def state(self, seed: int) -> Tensors:
+        """The tensors themselves that one seed needs to go on."""
+        own = slice(seed * len(self.names), (seed + 1) * len(self.names))
+        weights = self.models[seed].module.state_dict().items()
+        return {f"weights/{name}": value for name, value in weights} | {
+            f"{kind}/{name}": value
+            for kind in COMPANIONS
+            for name, value in zip(self.names, getattr(self, kind)[own], strict=True)
+        }
+
+    def snapshot(self, seed: int) -> Tensors:
+        """One seed's averaged weights, with its buffers."""
+        module, own = self.models[seed].module, self.average[seed * len(self.names) :]
+        # By identity, since a tied weight has several names.
+        averaged = {id(module.get_parameter(n)): x for n, x in zip(self.names, own, strict=False)}
+        tensors = module.state_dict(keep_vars=True).items()
+        return {name: averaged.get(id(x), x).detach().clone() for name, x in tensors}
+
+    def _step(self, batches: Sequence[Pairs]) -> Tensor:
+        losses = self._losses(batches)
+        gradients = torch.autograd.grad(losses.sum(), self.weights, materialize_grads=True)
         with torch.no_grad():
-            self._update(parameters, [gradient.contiguous() for gradient in gradients])
-        return errors.detach()
+            self._update([gradient.contiguous() for gradient in gradients])
+            torch._foreach_lerp_(self.average, self.weights, [self.blend] * len(self.weights))
+        return losses.detach()
 
-    def _update(self, parameters: list[Tensor], gradients: list[Tensor]) -> None:
+    def _losses(self, batches: Sequence[Pairs]) -> Tensor:
+        template = self.models[0]
+        if len(batches) == 1:
+            return self.loss(partial(template, condition=batches[0].condition), batches[0])[None]
+
+        def one_seed(tensors: Tensors, *batch: Tensor) -> Tensor:
+            def model(*times: Any, **named: Any) -> Tensor:
+                return torch.func.functional_call(template, tensors, times, named)
+
+            pairs = Pairs(*batch)
+            return self.loss(partial(model, condition=pairs.condition), pairs)
+
+        own = [dict((*m.named_parameters(), *m.named_buffers())) for m in self.models]
+        stacked = {name: torch.stack([tensors[name] for tensors in own]) for name in own[0]}
+        parts = [torch.stack(part) for part in zip(*batches, strict=True) if part[0] is not None]
+        return torch.vmap(one_seed, randomness="different")(stacked, *parts)
+
+    def _update(self, gradients: list[Tensor]) -> None:
         """By torch.optim's functions: its classes import a compiler, which takes a second."""
-        first, second = ([self.state[f"{m}/{name}"] for name in self.learned] for m in MOMENTS)
-        training = self.training
+        training, weights = self.training, self.weights
         shared: dict[str, Any] = {"lr": self.rate, "weight_decay": training.weight_decay}
         shared |= {"fused": True, "maximize": False}
         if training.optimiser == "sgd":
-            sgd(
-                parameters, gradients, [*first], momentum=0.9, dampening=0, nesterov=False, **shared
-            )
+            shared |= {"momentum": 0.9, "dampening": 0, "nesterov": False}
+            sgd(weights, gradients, [*self.first], **shared)
             return
-        shared |= {"beta1": 0.9, "beta2": training.beta2, "eps": 1e-8, "amsgrad": False}
+        # The usual eps of 1e-8 would stop training on data of a tiny scale.
+        shared |= {"beta1": 0.9, "beta2": training.beta2, "eps": 1e-15, "amsgrad": False}
         shared |= {"decoupled_weight_decay": training.optimiser == "adamw"}
-        adam(parameters, gradients, first, second, [], self.counts, **shared)
+        adam(weights, gradients, self.first, self.second, [], self.counts, **shared)
 
 
 class GraphStepper(Stepper):
-    def __init__(self, network: Network, weights: Tensors, training: Training, taken: int) -> None:
-        super().__init__(network, weights, training, taken)
-        self.eager_steps = 0
-        self.graph: torch.cuda.CUDAGraph | None = None
+    """For a loss and a network that never synchronise with the host, which a capture forbids."""
 
-    def _step(self, inputs: Tensor, targets: Tensor) -> Tensor:
+    eager_steps = 0
+    graph: torch.cuda.CUDAGraph | None = None
+
+    def _step(self, batches: Sequence[Pairs]) -> Tensor:
         if self.eager_steps < EAGER_STEPS:
             self.eager_steps += 1
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
-                losses = super()._step(inputs, targets)
+                losses = super()._step(batches)
             torch.cuda.current_stream().wait_stream(side)
             return losses.clone()
         if self.graph is None:
-            self.inputs, self.targets = inputs.clone(), targets.clone()
+            self.batches = [Pairs(*map(torch.clone, _tensors([batch]))) for batch in batches]
             self.graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self.graph):
-                self.losses = super()._step(self.inputs, self.targets)
-        self.inputs.copy_(inputs)
-        self.targets.copy_(targets)
+                self.losses = super()._step(self.batches)
+        torch._foreach_copy_(_tensors(self.batches), _tensors(batches))
         self.graph.replay()
         return self.losses.clone()
 
 
-def make_stepper(network: Network, weights: Tensors, training: Training, taken: int) -> Stepper:
-    # A user's module may synchronise with the host, which a capture forbids.
-    graphed = next(iter(weights.values())).is_cuda and isinstance(training.network, str)
-    return (GraphStepper if graphed else Stepper)(network, weights, training, taken)
+def _tensors(batches: Sequence[Pairs]) -> list[Tensor]:
+    return [part for batch in batches for part in batch if part is not None]

@@ -1,7 +1,7 @@
 """Sample quality: statistics of generated points against held-out points."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -17,6 +17,7 @@ from reflowbench.scoring.measurement import (
 )
 from reflowbench.plugins.method import take
 from reflowbench.randomness import stream
+from reflowbench.scoring.robust import tamed
 from reflowbench.transport.assignment import assign
 
 FOLDS = 8
@@ -27,24 +28,19 @@ PAIRWISE_POINTS = 2048
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Scores samples against `real`, (n, d). Each statistic maps stacks (k, n, d) to (k,)."""
+class TwoSample:
+    """Compares samples with `real`, (n, d). Each statistic maps stacks (k, n, d) to (k,)."""
 
     real: Tensor
 
-    def score(self, samples: Tensor, metrics: Iterable[str]) -> list[Measurement]:
+    def measure(self, samples: Tensor, metrics: Iterable[str]) -> list[Measurement]:
         samples = samples - self._centre
         return [Measurement(metric, *self._measure(samples, metric)) for metric in metrics]
-
-    def companions(self, samples: Tensor, metrics: Iterable[str], name: str) -> list[Measurement]:
-        """The scores of a floor or a baseline, as METRIC_NAME."""
-        scores = self.score(samples, metrics)
-        return [replace(score, metric=f"{score.metric}_{name}") for score in scores]
 
     @cached_property
     def spread(self) -> float:
         """The root of the total variance."""
-        return float(self.real.var(0).sum().sqrt().clamp_min(1e-20))
+        return float(tamed(self.real).var(0).sum().sqrt().clamp_min(1e-20))
 
     def _measure(self, samples: Tensor, metric: str) -> tuple[float, float]:
         """But for a kernel's, the standard error is from disjoint folds of both sets."""
@@ -58,7 +54,7 @@ class Judge:
         return root(value, stderr) if metric in ("w2", "sliced_w2") else (value, stderr)
 
     def _w2(self, x: Tensor, real: "_Real") -> Tensor:
-        return squared_norm(x - take(real.points, assign(x, real.points))).mean(1)
+        return squared_norm(x - take(real.points, assign(x, real.points, stacked=True))).mean(1)
 
     def _sliced_w2(self, x: Tensor, real: "_Real") -> Tensor:
         axes = torch.randn(DIRECTIONS, x.shape[2], generator=stream("slices")).to(x)
@@ -105,7 +101,7 @@ class Judge:
 
     @cached_property
     def _centre(self) -> Tensor:
-        return self.real.mean(0)
+        return self.real.median(0).values
 
     @cached_property
     def _capped(self) -> tuple["_Real", "_Real"]:

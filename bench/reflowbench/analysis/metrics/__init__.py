@@ -1,0 +1,1 @@
+"""The built-in metrics, which every study measures unless it skips them."""

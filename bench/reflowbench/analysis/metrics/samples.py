@@ -1,0 +1,85 @@
+"""How good the samples are, at each number of network calls."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from reflowbench.analysis.metric import Metric
+from reflowbench.analysis.trial import Trial
+from reflowbench.analysis.yardstick import MOMENTS, QUALITY
+from reflowbench.results import CONVERGED, OWN, SAMPLING
+from reflowbench.scoring.measurement import Measurement, average, squared_distances
+
+# A stray lies this many times as far from the data's centre as all but 0.5% of the data.
+STRAY_RADIUS = 2
+
+
+class SampleQuality(Metric):
+    """The score and the other two-sample statistics."""
+
+    def measure(self, trial: Trial) -> Iterator[Measurement]:
+        yardstick, own = trial.yardstick, trial.flow.has_own_sampler
+        # Verdicts need their sampling budgets, whatever else a study asks for.
+        judged = [nfe for nfe in SAMPLING.values() if own or nfe != SAMPLING["many"]]
+        asked = trial.evaluation.nfe if own or "euler" in trial.evaluation.solvers else []
+        seen = set()
+        for nfe in [*judged, *sorted(set(asked))]:
+            samples, calls = trial.samples(nfe)
+            if calls not in seen:
+                seen.add(calls)
+                rows = yardstick.score(samples, folds=nfe in judged)
+                rows += yardstick.compare(samples.points, ("w2", "mmd"))
+                yield from (replace(row, solver=OWN if own else "euler", nfe=calls) for row in rows)
+
+        points = trial.converged.points
+        if own:
+            others = tuple(metric for metric in QUALITY if metric not in ("w2", "mmd"))
+            calls = trial.samples(SAMPLING["many"])[1]
+            yield from (replace(r, solver=OWN, nfe=calls) for r in yardstick.compare(points, others))
+        else:
+            rows = yardstick.score(trial.converged, folds=True) + yardstick.compare(points, QUALITY)
+            yield from (replace(row, solver=CONVERGED) for row in rows)
+        yield from yardstick.compare(points, MOMENTS)
+
+
+class Strays(Metric):
+    """The share of samples far from all of the data, which no bounded kernel sees."""
+
+    def measure(self, trial: Trial) -> Iterator[Measurement]:
+        real = torch.cat([trial.yardstick.scorer.training.points, trial.yardstick.heldout.points])
+        centre = real[:1024].median(0).values
+        theirs, ours = ((x - centre).norm(dim=1) for x in (real, trial.converged.points))
+        limit = STRAY_RADIUS * theirs.quantile(0.995)
+        yield Measurement("stray_share", *average(ours > limit))
+        # One more than was seen: few rows cannot rule out a tail.
+        yield Measurement("stray_share_floor", (int((theirs > limit).sum()) + 1) / len(real))
+
+
+class Copies(Metric):
+    """The mean distance to the nearest training point: the samples' over the held-out points'."""
+
+    needs = ("pairs",)
+
+    def measure(self, trial: Trial) -> Iterator[Measurement]:
+        if trial.stream and trial.stream.run.weights:
+            snap, training = trial.yardstick.dataset.snap, trial.stream.training_set.points
+            yield from copy_ratio(snap(trial.converged.points[:256]), trial.real, snap(training))
+
+
+def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor) -> list[Measurement]:
+    centre = heldout.median(0).values
+
+    def nearest(points: Tensor) -> tuple[float, float]:
+        parts = (part.to(points.device) - centre for part in training.split(4096))
+        squares = [squared_distances(points[None, :256] - centre, p[None]).amin(2) for p in parts]
+        distances = torch.cat(squares).amin(0).sqrt()
+        return average(distances.clamp_max(distances.quantile(0.95)))
+
+    (ours, ours_error), (theirs, theirs_error) = nearest(samples), nearest(heldout)
+    if theirs < 1e-3 * float(heldout.std(0).mean()):
+        return []
+    ratio = ours / theirs
+    return [Measurement("copy_ratio", ratio, math.hypot(ours_error, ratio * theirs_error) / theirs)]

@@ -1,0 +1,112 @@
+"""A model and the rule by which it is sampled."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from reflowbench.errors import InputError
+from reflowbench.ode import clustered_times, march, solve
+from reflowbench.plugins.dataset import Field
+from reflowbench.plugins.method import Method, Model, defines
+from reflowbench.plugins.network import Inputs
+from reflowbench.scoring.draw import as_vectors
+
+# On a CPU, this many points at a time stay in the cache.
+POINTS_AT_ONCE = 1024
+
+
+class NetworkModel(nn.Module):
+    """A network's module as methods call it: with times as numbers and classes as indices."""
+
+    def __init__(self, module: nn.Module, inputs: Inputs) -> None:
+        super().__init__()
+        self.module, self.inputs = module, inputs
+
+    def forward(
+        self,
+        x: Tensor,
+        t: float | Tensor,
+        step: float | Tensor | None = None,
+        condition: Tensor | None = None,
+    ) -> Tensor:
+        extras = {}
+        if self.inputs.step:
+            extras["step"] = _column(0.0 if step is None else step, x)
+        elif step is not None:
+            raise TypeError("A method that passes a step to its model must set takes_step = True.")
+        if self.inputs.conditions:
+            if condition is None or len(condition) != len(x):
+                raise InputError(f"This flow needs a condition for each of the {len(x)} points.")
+            extras["condition"] = as_vectors(condition, self.inputs.conditions)
+        velocity = self.module(x, _column(t, x), **extras)
+        if velocity.shape != x.shape:
+            raise ValueError(f"{type(self.module).__name__}.forward must return the shape of x.")
+        return velocity
+
+
+def _column(value: float | Tensor, x: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        return x.new_full((len(x), 1), value)
+    return value if value.shape == (len(x), 1) else value.to(x).reshape(-1, 1).expand(len(x), 1)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """`model` is called as NetworkModel is. With no `method`, it is a velocity and no more."""
+
+    model: Model
+    method: Method | None = None
+
+    @classmethod
+    def of_field(cls, field: Field) -> "Flow":
+        return cls(lambda x, t, step=None, condition=None: field(x, t))
+
+    @property
+    def has_own_sampler(self) -> bool:
+        return self.method is not None and defines(self.method, "generate")
+
+    @property
+    def has_velocity(self) -> bool:
+        return not (self.method and self.has_own_sampler and defines(self.method, "loss"))
+
+    def field(self, condition: Tensor | None) -> Field:
+        """The velocity under these conditions. Fewer points take the first of them."""
+
+        def velocity(x: Tensor, t: float) -> Tensor:
+            pieces = _pieces(x, None if condition is None else condition[: len(x)])
+            return torch.cat([self.model(part, t, condition=given) for part, given in pieces])
+
+        return velocity
+
+    def generate(
+        self, x0: Tensor, condition: Tensor | None, solver: str, nfe: int
+    ) -> tuple[Tensor, int]:
+        """Samples, by the method's own rule if it has one, and the network calls that they took."""
+        if not (self.method and self.has_own_sampler):
+            return solve(self.field(condition), x0, solver, nfe), nfe
+        points, ends = 0, []
+        for part, given in _pieces(x0, condition):
+
+            def counted(x: Tensor, *times: float, given: object = given, **named: object) -> Tensor:
+                nonlocal points
+                points += len(x)
+                return self.model(x, *times, **{"condition": given} | named)
+
+            ends.append(self.method.generate(counted, part, nfe))
+        return torch.cat(ends), max(-(-points // len(x0)), 1)
+
+    def finely(self, x0: Tensor, condition: Tensor | None, nfe: int) -> Tensor:
+        """Samples as near to converged as that many calls allow."""
+        if self.has_own_sampler:
+            return self.generate(x0, condition, "euler", nfe)[0]
+        return deque(march(self.field(condition), x0, "midpoint", clustered_times(nfe // 2)), 1)[0]
+
+
+def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:
+    size = POINTS_AT_ONCE if x.is_cpu else 64 * POINTS_AT_ONCE
+    return [
+        (x[at : at + size], None if condition is None else condition[at : at + size])
+        for at in range(0, len(x), size)
+    ]

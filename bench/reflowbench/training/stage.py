@@ -1,0 +1,84 @@
+"""One method on one data set under one protocol: what a seed trains on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from reflowbench.plugins.cost import Cost, SquaredEuclidean
+from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.draws import training_rows
+from reflowbench.plugins.method import Method, ancestry, coupling_of, lineage
+from reflowbench.plugins.network import Inputs, Network
+from reflowbench.randomness import seeded, stream
+from reflowbench.training.flow import Flow, NetworkModel
+from reflowbench.training.protocol import Training
+from reflowbench.training.run import Run
+
+
+@dataclass(frozen=True)
+class Stage:
+    method: Method
+    dataset: Dataset
+    network: Network
+    training: Training
+    study_steps: int
+    share: float = 1.0
+    """The share of the study's budget that this stage and its teachers get."""
+    features: Cost = SquaredEuclidean()
+    """The space that samples are scored in."""
+    refit_steps: int | None = None
+    """Train for exactly this many steps, and keep the last snapshot unscored."""
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        dataset = self.dataset
+        rows = min(filter(None, (training_rows(dataset), self.training.points)), default=None)
+        return Inputs(dataset.dimension, dataset.condition_width, self.method.takes_step, rows)
+
+    @property
+    def fixed_steps(self) -> int | None:
+        """The stage's length, unless the budget decides it."""
+        by_study = self.study_steps if self.training.equal == "steps" else None
+        return self.refit_steps or self.method.schedule().steps or by_study
+
+    @property
+    def learning_rate(self) -> float:
+        return self.training.learning_rate or self.network.learning_rate(self.inputs)
+
+    def teacher(self) -> "Stage | None":
+        method = self.method.teacher()
+        part = self.method.schedule().teacher_share if self.training.equal == "compute" else 1
+        return replace(self, method=method, share=round(self.share * part, 9)) if method else None
+
+    def unsuited(self) -> str | None:
+        """Why the stage or one of its teachers cannot be trained."""
+        dataset = self.dataset
+        reasons = [method.unsuited(dataset) for method in ancestry(self.method)]
+        for method in lineage(self.method):
+            reasons.append(self.network.unsuited(replace(self.inputs, step=method.takes_step)))
+            coupling = coupling_of(method)
+            if ignores_conditions(coupling) and coupling.coupled_by != "match":
+                reasons.append(f"{coupling.name} must define match to ignore conditions")
+            elif dataset.condition_width and not dataset.classes():
+                able = coupling.vector_conditions or ignores_conditions(coupling)
+                if coupling.coupled_by and not able:
+                    reasons.append(f"{coupling.name} respects classes, but no continuous condition")
+        return next(filter(None, reasons), None)
+
+    def model(self, seed: int = 0) -> NetworkModel:
+        """With the initial weights that every method of this seed starts from."""
+        with seeded(stream(seed, "weights")):
+            return NetworkModel(self.network.build(self.inputs), self.inputs)
+
+    def flow(self, run: Run, device: torch.device) -> Flow:
+        """Exact where the method knows it, and otherwise as trained."""
+        if field := self.method.exact_field(self.dataset):
+            return Flow.of_field(field)
+        model = self.model()
+        model.module.load_state_dict(run.weights)
+        return Flow(model.to(device).eval().requires_grad_(False), self.method)
+
+
+def ignores_conditions(coupling: Method) -> bool:
+    return getattr(coupling, "conditions", None) == "ignore"
