@@ -225,13 +225,7 @@ def _describe_codec(codec: Codec, table: Table) -> list[str]:
     if not codec.dimension:
         raise InputError(f"{table.name} has nothing to learn: its training rows are all equal.")
     if table.image_shape:
-        kinds = (
-            []
-            if codec.kinds[0] == "real"
-            else [f"Samples keep the pixels' kind, {codec.kinds[0]}."]
-        )
-        what = f"Using {codec.dimension:,} features: images of shape {codec.shape}."
-        return [what, *kinds]
+        return [f"Using images of shape {codec.shape}, with pixels of the kind {codec.kinds[0]}."]
     names = np.array(codec.columns, dtype=object)
     notes = []
     if constant := np.delete(names, codec.varying).tolist():
