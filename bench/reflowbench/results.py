@@ -7,6 +7,7 @@ manifest.json  the resolved study, versions, hardware, fingerprints, failures
 pictures.npz   one seed's trajectories, sample images or column summaries, per method
 """
 
+import io
 import json
 import zipfile
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reflowbench.errors import StoreError
+from reflowbench.migrations import format1_tables
 
 FORMAT = 2
 METRICS, CURVES, DATASETS = "metrics.csv", "curves.csv", "datasets.csv"
@@ -103,8 +105,8 @@ class Results:
     pictures: Pictures
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
+def read_manifest(folder: str | Path) -> dict[str, Any]:
+    path = Path(folder, MANIFEST)
     if not path.is_file():
         raise StoreError(f"{folder} holds no results ({MANIFEST} is missing). Run a study first.")
     try:
@@ -116,7 +118,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def require_format(version: int, folder: Path) -> None:
+def require_format(version: int, folder: str | Path) -> None:
     if version > FORMAT:
         raise StoreError(
             f"{folder} has format {version}, and this reflowbench reads up to format {FORMAT}. "
@@ -125,15 +127,22 @@ def require_format(version: int, folder: Path) -> None:
 
 
 def read_results(folder: str | Path) -> Results:
+    """The folder's tables in today's format, whichever it was written in."""
     folder = Path(folder)
     manifest = read_manifest(folder)
-    return Results(
-        metrics=_read_table(folder / METRICS, METRIC_COLUMNS),
-        curves=_read_table(folder / CURVES, CURVE_COLUMNS),
-        datasets=_read_table(folder / DATASETS, DATASET_COLUMNS),
-        manifest=manifest,
-        pictures=_read_pictures(folder / PICTURES),
-    )
+    if manifest["format"] == 1:
+        return _read_format1(folder, manifest)
+    tables = {METRICS: METRIC_COLUMNS, CURVES: CURVE_COLUMNS, DATASETS: DATASET_COLUMNS}
+    read = {name: _read_table(folder / name, columns) for name, columns in tables.items()}
+    for name, rows in manifest.get("rows", {}).items():
+        if len(read[name]) != rows:
+            raise _damaged(folder / name, f"it has {len(read[name])} rows, and had {rows}")
+    pictures = _read_pictures(folder / PICTURES)
+    return Results(read[METRICS], read[CURVES], read[DATASETS], manifest, pictures)
+
+
+def empty_table(columns: dict[str, str]) -> pd.DataFrame:
+    return pd.DataFrame(columns=list(columns)).astype(columns)
 
 
 def picture_members(pictures: Pictures) -> dict[str, NDArray[Any]]:
@@ -143,27 +152,54 @@ def picture_members(pictures: Pictures) -> dict[str, NDArray[Any]]:
     return {"index": np.array(json.dumps(entries))} | {str(i): a for i, a in enumerate(arrays)}
 
 
+def _read_format1(folder: Path, manifest: dict[str, Any]) -> Results:
+    old = {c: kind for c, kind in METRIC_COLUMNS.items() if c not in format1_tables.NEW_COLUMNS}
+    metrics = _read_table(folder / METRICS, old)
+    datasets = _read_table(folder / DATASETS, DATASET_COLUMNS)
+    pictures = _read_pictures(folder / PICTURES, format1=True)
+    runs = metrics[["dataset", "dim", "method", "steps"]].drop_duplicates()
+    pictured = {(dataset, dim, method, steps) for dataset, dim, _, method, steps in pictures}
+    if format1_tables.metrics_are_cut(metrics) or pictured - set(runs.itertuples(index=False)):
+        raise _damaged(folder / METRICS, "its last rows are missing")
+    if format1_tables.datasets_are_cut(datasets, manifest):
+        raise _damaged(folder / DATASETS, "its last rows are missing")
+    metrics = format1_tables.metrics(metrics)[list(METRIC_COLUMNS)].astype(METRIC_COLUMNS)
+    manifest = format1_tables.manifest(manifest)
+    return Results(metrics, empty_table(CURVE_COLUMNS), datasets, manifest, pictures)
+
+
 def _read_table(path: Path, columns: dict[str, str]) -> pd.DataFrame:
     # Only an empty number is missing: a plugin may well be called `na` or `null`.
     missing = {name: [""] for name, kind in columns.items() if kind == "float64"}
     try:
+        content = path.read_bytes()
+        if not content.endswith(b"\n"):
+            raise _damaged(path, "its last line is cut off")
         return pd.read_csv(
-            path, usecols=list(columns), dtype=columns, keep_default_na=False, na_values=missing
+            io.BytesIO(content),
+            usecols=list(columns),
+            dtype=columns,
+            keep_default_na=False,
+            na_values=missing,
         )
     except (OSError, ValueError) as error:
         raise _damaged(path, error) from error
 
 
-def _read_pictures(path: Path) -> Pictures:
+def _read_pictures(path: Path, format1: bool = False) -> Pictures:
     pictures: Pictures = {}
     try:
         with np.load(path) as archive:
-            for i, (*key, name) in enumerate(json.loads(str(archive["index"]))):
-                pictures.setdefault(tuple(key), {})[name] = archive[str(i)].astype(np.float32)
+            if format1:
+                index = format1_tables.picture_index(archive)
+            else:
+                index = {str(i): name for i, name in enumerate(json.loads(str(archive["index"])))}
+            for member, (*key, name) in index.items():
+                pictures.setdefault(tuple(key), {})[name] = archive[member].astype(np.float32)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise _damaged(path, error) from error
     return pictures
 
 
-def _damaged(path: Path, error: Exception) -> StoreError:
-    return StoreError(f"Cannot read {path} ({error}). Run the study again to rewrite it.")
+def _damaged(path: Path, cause: Exception | str) -> StoreError:
+    return StoreError(f"Cannot read {path} ({cause}). Run the study again to rewrite it.")

@@ -1,83 +1,181 @@
-"""The verdicts in words, shared by the page and the terminal."""
+"""What the page and the terminal say first about each case, and the terms that they use."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from reflowbench.report.budget import COMPARABLE
-from reflowbench.report.estimates import ALPHA, count
-from reflowbench.report.labels import REGIMES, name
-from reflowbench.report.runs import REFLOW
-from reflowbench.report.verdict import ENOUGH_SEEDS, Verdict
-from reflowbench.results import SCORE
+from reflowbench.results import FLAGS, NEITHER, SAMPLING
+from reflowbench.verdicts import wording
+from reflowbench.verdicts.contest import Outcome, Verdict
+from reflowbench.verdicts.estimates import count, number
+from reflowbench.verdicts.runs import Case, Key
+from reflowbench.verdicts.table import STAND_IN, fewest_calls
+from reflowbench.verdicts.wording import STEPS, Origin, seconds
 
-NO_VERDICT = f"No verdict: no trained method has a finite {name(SCORE)} yet."
-RULE = (
-    f"The score is {name(SCORE)} against held-out data, where lower is better, after 1 or 4 Euler "
-    "steps or the converged solve. Each data set has one training budget: the costliest run that "
-    f"another approach comes within {COMPARABLE}× of, or more if some family needs more to enter. "
-    "Every run within the budget enters, charged for its teachers and solves. A family wins if "
-    f"its best run beats every run of every other family, by a {1 - ALPHA:.0%} t interval that is "
-    "paired over seeds and widened for the number of runs. "
-    f"A verdict is provisional with fewer than {ENOUGH_SEEDS} seeds, in an unfinished study, "
-    "or if a contender failed."
-)
+TERMS = {
+    "score": "how far samples are from held-out data; lower is better",
+    "floor": "the score of real rows, which a perfect model would get",
+    "Gaussian": "the score of a normal distribution fitted to the data, with no training",
+    "steps": "calls of the network for one sample (NFE)",
+}
+APPROACHES = {
+    NEITHER: "plain flow matching, which pairs source and data at random",
+    "coupling": "source and data are paired on purpose, as by optimal transport (OT), which "
+    "finds the shortest pairs in each batch",
+    "reflow": "training again on pairs that a first flow made",
+}
+# A flow that closes less than this share of the way from unmoved rows to the floor is far off.
+NEAR_FLOOR = 0.7
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One verdict. `doubts` are those that the case's other verdicts do not share."""
+
+    steps: str
+    outcome: Outcome
+    headline: str
+    use: str
+    summary: str
+    score: str
+    cost: str
+    how_sure: str
+    lead: str
+    doubts: list[str]
+    settle: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`command` samples with the fewest steps that are as good as any."""
+
+    title: str
+    scale: str
+    choices: list[Choice]
+    notes: list[str]
+    command: str
+
+
+def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
+    doubts = [_doubts(verdict) for verdict in verdicts]
+    shared = [doubt for doubt in (doubts or [[]])[0] if all(doubt in each for each in doubts)]
+    choices = [
+        _choice(verdict, [doubt for doubt in own if doubt not in shared], origin)
+        for verdict, own in zip(verdicts, doubts, strict=True)
+    ]
+    scale = f"floor {number(case.floor, 2)}"
+    scale += f", Gaussian {number(case.gaussian)}" if math.isfinite(case.gaussian) else ""
+    scale += f"; each method had {seconds(case.budget)} of compute" if case.budget else ""
+    notes = shared if verdicts else [*_unjudged(case, origin), *wording.left_out(case)]
+    command = wording.sample_command(fewest_calls(verdicts), origin) if verdicts else ""
+    return Answer(case.title, scale, choices, notes + between_times(case), command)
+
+
+def terms(manifest: dict[str, Any], verdicts: Sequence[Verdict]) -> dict[str, str]:
+    """The words that these verdicts use, each with its meaning."""
+    found = dict(TERMS)
+    if stand_in := manifest.get("score_is"):
+        found["score"] += f". {STAND_IN.format(stand_in)[:-1]}"
+    if any(verdict.case.budget for verdict in verdicts):
+        found["compute"] = "seconds of training on one reference core, counted and not timed"
+    if any(verdict.outcome in (Outcome.EQUAL, Outcome.CANNOT_TELL) for verdict in verdicts):
+        found["margin"] = "a difference in score that is too small to matter"
+    runs = [run for verdict in verdicts for run in verdict.ranking]
+    # A plugin that has a word of its own is explained by its docstring.
+    plugins = {run.family: run.about.get("summary", "").rstrip(".") for run in runs}
+    for word in dict.fromkeys(word for run in runs for word in run.approach.split(" + ")):
+        if meaning := APPROACHES.get(word) or plugins.get(word):
+            found[word] = meaning
+    return found
 
 
 def tally(verdicts: Sequence[Verdict]) -> list[str]:
-    """One sentence for each step count."""
+    """One sentence for each sampling budget, in which each case counts once."""
     sentences = []
-    for regime in REGIMES:
-        here = [v for v in verdicts if v.regime == regime and v.rival]
-        if not here:
-            continue
-        wins = Counter(v.winner for v in here if v.winner)
-        parts = [f"{winner} wins on {n}" for winner, n in wins.most_common()]
-        if undecided := len(here) - wins.total():
-            parts.append(f"undecided on {undecided}")
-        if beaten := sum(REFLOW in v.worse for v in here):
-            parts.append(f"reflow is clearly beaten on {beaten}")
-        doubt = " (provisional)" if any(v.provisional for v in here) else ""
-        sentences.append(
-            f"At {regime}, of {count(len(here), 'data set')}: {'; '.join(parts)}{doubt}."
+    for sampling in SAMPLING:
+        outcomes = Counter(
+            wording.headline(v) if v.outcome is Outcome.WINS else _several(v)
+            for v in verdicts
+            if v.sampling == sampling
         )
+        if outcomes.total() > 1:
+            parts = "; ".join(f"{outcome} on {n}" for outcome, n in outcomes.most_common())
+            sentences.append(f"At {STEPS[sampling]}, of {count(outcomes.total(), 'case')}: {parts}.")
     return sentences
 
 
-def standing(verdict: Verdict) -> str:
-    """The outcome, with who is clearly worse where there is no winner."""
-    text = verdict.outcome
-    if verdict.worse and not verdict.winner:
-        text += f"; clearly worse: {', '.join(verdict.worse)}"
-    unequal = verdict.rival and verdict.side[verdict.rival] in verdict.outspent
-    doubts = {
-        "provisional": verdict.provisional,
-        "unequal compute": unequal,
-        "flagged": verdict.winner and verdict.leader.flags,
-    }
-    raised = ", ".join(doubt for doubt, present in doubts.items() if present)
-    return f"{text} ({raised})" if raised else text
+def flag_meanings(flags: Iterable[str]) -> str:
+    return "; ".join(f"{flag} ({FLAGS[flag]})" if flag in FLAGS else flag for flag in flags)
 
 
-def duel(verdict: Verdict) -> str:
-    """The leader and its rival, each with its compute, and the gap between them."""
-    case, rival = verdict.case, verdict.rival
-    if rival is None:
-        return ""
-    best, other = (f"{r.method} [{case.amount(case.cost(r))}]" for r in (verdict.leader, rival))
-    gap = verdict.gaps[rival]
-    return f"{best} leads {other} by {gap}" if gap else f"{best} shares no seed with {other}"
+def between_keys(case: Case, metric: str = "between_score") -> dict[str, Key]:
+    """By the label of each time between source and target, in order of time."""
+    keys = {key for run in case.runs for key in run.values if key.metric == metric}
+    return {key.part: key for key in sorted(keys, key=lambda key: key.t or 0)}
 
 
-def caveats(verdicts: Sequence[Verdict]) -> list[str]:
-    """What qualifies the verdicts of one case, each said once."""
-    regimes = defaultdict(list)
-    for verdict in verdicts:
-        for caveat in verdict.caveats:
-            regimes[caveat].append(verdict.regime)
-    notes = [
-        caveat if len(at) == len(verdicts) else f"{caveat} (at {' and '.join(at)})"
-        for caveat, at in regimes.items()
+def between_times(case: Case) -> list[str]:
+    """A sentence for each way in which the flows miss the data seen between their two ends."""
+    unmoved, floors = (between_keys(case, f"between_score_{end}") for end in ("unmoved", "floor"))
+    misses: dict[str, list[str]] = {}
+    for label, key in between_keys(case).items():
+        scores = [s.mean for run in case.contenders if (s := run.get(key)) and math.isfinite(s.mean)]
+        still, floor = (case.shared(keys.get(label, "")) for keys in (unmoved, floors))
+        if not (scores and still and floor):
+            continue
+        if (best := min(scores)) >= still.mean:
+            miss, beside = "no flow does better than leaving the source rows unmoved", still
+        elif best - floor.mean > (1 - NEAR_FLOOR) * (still.mean - floor.mean):
+            miss, beside = "every flow stays far from the floor", floor
+        else:
+            continue
+        misses.setdefault(miss, []).append(f"{label} ({number(best)} against {number(beside.mean)})")
+    return [
+        f"Between source and target, {miss} at time {' and '.join(at)}, so do not read the paths "
+        "as what happened there."
+        for miss, at in misses.items()
     ]
-    if verdicts[0].case.clock != "seconds":
-        notes.insert(0, "devices differ, so compute is counted in total steps, not seconds")
+
+
+def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
+    run, lead = verdict.use, wording.lead_changes(verdict)
+    return Choice(
+        steps=STEPS[verdict.sampling],
+        outcome=verdict.outcome,
+        headline=wording.headline(verdict),
+        use=verdict.case.name(run),
+        summary=run.about.get("summary", ""),
+        score=number(verdict.scores[run].mean),
+        cost=seconds(run.seconds),
+        how_sure=wording.how_sure(verdict),
+        lead=f"The lead changes with compute: {lead}." if lead else "",
+        doubts=doubts,
+        settle=wording.to_settle(verdict, origin),
+        command=wording.sample_command(verdict, origin),
+    )
+
+
+def _doubts(verdict: Verdict) -> list[str]:
+    run, reasons = verdict.use, wording.provisional(verdict)
+    flagged = [f"{run.method} is flagged: {flag_meanings(sorted(run.flags))}."] * bool(run.flags)
+    unsure = [f"Provisional, because {' and '.join(reasons)}."] * bool(reasons)
+    return [*flagged, *unsure, *wording.fairness(verdict)]
+
+
+def _unjudged(case: Case, origin: Origin) -> list[str]:
+    if origin.manifest.get("command") != "measure":
+        return ["No verdict: no method that competes has a score within the budget."]
+    notes = []
+    for run in case.runs:
+        scores = [f"{s} at {STEPS[at]}" for at in SAMPLING if (s := run.score(at))]
+        notes += [f"{run.method} scores {', '.join(scores)}."] * bool(scores)
+        notes += [f"It is flagged: {flag_meanings(sorted(run.flags))}."] * bool(run.flags)
     return notes
+
+
+def _several(verdict: Verdict) -> str:
+    named = {Outcome.EQUAL: "several are equally good", Outcome.CANNOT_TELL: "cannot tell"}
+    return named.get(verdict.outcome) or wording.headline(verdict)

@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from reflowbench.report.estimates import count
-from reflowbench.report.labels import REGIMES, name
-from reflowbench.report.runs import Case, cells_pending
-from reflowbench.results import FLAGS, SCORE, Results
+from reflowbench.results import Results
+from reflowbench.verdicts.estimates import count
+from reflowbench.verdicts.runs import Case, cells_pending, title
 
 KINDS = ("failed", "flagged", "skipped")
 
@@ -17,57 +16,55 @@ class Problem(NamedTuple):
     kind: str
     dataset: str
     dim: int
+    training: str
     method: str
     steps: int | None
-    cells: int
+    seeds: int
     cause: str
 
+    @property
+    def where(self) -> str:
+        return title(self.dataset, self.dim, self.training)
 
-def find_problems(manifest: dict[str, Any], cases: Sequence[Case]) -> list[Problem]:
+
+def find_problems(manifest: dict[str, Any], cases: Iterable[Case]) -> list[Problem]:
     found = [*_failed(manifest), *_marked(cases)]
     for skip in manifest.get("skipped", []):
-        where = skip["dataset"], skip["dim"], skip["method"]
-        found.append(Problem("skipped", *where, None, 0, skip["reason"]))
+        found.append(Problem("skipped", *_where(skip), None, 0, skip["reason"]))
     return sorted(found, key=lambda problem: KINDS.index(problem.kind))
 
 
-def progress(results: Results, cases: Sequence[Case]) -> str:
+def progress(results: Results, cases: Iterable[Case]) -> str:
     """One sentence that counts the cells by their state."""
-    runs = [run for case in cases for run in case.runs]
-    done, flagged = sum(len(run.devices) for run in runs), sum(bool(run.flags) for run in runs)
-    failed, skipped = (len(results.manifest.get(kind, [])) for kind in ("failures", "skipped"))
-    pending = cells_pending(results)
+    done = sum(len(run.devices) for case in cases for run in case.runs)
+    failed, pending = len(results.manifest.get("failures", [])), cells_pending(results)
+    cells = count(done + failed + pending, "cell")
     states = {
-        f"{done} of {count(done + failed + pending, 'cell')} finished": True,
+        f"{done} of {cells} (one method and seed on one data set) finished": True,
         f"{failed} failed": failed,
         f"{pending} not run yet, so this study is incomplete": pending,
-        f"{count(flagged, 'run')} flagged by a fit check": flagged,
-        f"{count(skipped, 'combination')} skipped": skipped,
     }
     return "; ".join(text for text, present in states.items() if present) + "."
 
 
-def flag_meanings(problems: Sequence[Problem]) -> list[str]:
-    raised = {problem.cause for problem in problems if problem.kind == "flagged"}
-    return [f"{flag}: {meaning}." for flag, meaning in FLAGS.items() if flag in raised]
+def _where(record: dict[str, Any]) -> tuple[str, int, str, str]:
+    return record["dataset"], record["dim"], record.get("training", ""), record["method"]
 
 
 def _failed(manifest: dict[str, Any]) -> Iterator[Problem]:
-    seeds = defaultdict(list)
+    seeds = defaultdict(set)
     for cell in manifest.get("failures", []):
-        where = cell["dataset"], cell["dim"], cell["method"], cell["steps"]
-        seeds[where, cell["error"]].append(cell["seed"])
-    for (where, error), failed in seeds.items():
-        listed = ", ".join(map(str, sorted(failed)))
-        yield Problem("failed", *where, len(failed), f"seed {listed}: {error}")
+        seeds[_where(cell), cell["steps"], cell["error"]].add(cell["seed"])
+    for (where, steps, error), failed in seeds.items():
+        yield Problem("failed", *where, steps, len(failed), error)
 
 
-def _marked(cases: Sequence[Case]) -> Iterator[Problem]:
+def _marked(cases: Iterable[Case]) -> Iterator[Problem]:
     for case in cases:
         for run in case.runs:
-            where = case.dataset, case.dim, run.method, run.steps
-            scores = (item for key in REGIMES.values() for item in run.by_seed(key).items())
+            where = case.dataset, case.dim, case.training, run.method, run.steps
+            scores = (item for key in run.score_keys.values() for item in run.by_seed(key).items())
             if diverged := {seed for seed, score in scores if not math.isfinite(score)}:
-                yield Problem("failed", *where, len(diverged), f"{name(SCORE)} is not finite")
-            for flag, cells in sorted(run.flags.items()):
-                yield Problem("flagged", *where, cells, flag)
+                yield Problem("failed", *where, len(diverged), "the score is not finite")
+            for flag, seeds in sorted(run.flags.items()):
+                yield Problem("flagged", *where, seeds, flag)

@@ -1,7 +1,8 @@
-"""The results, the verdict and the problems, for a terminal of 80 columns."""
+"""The scores, the verdicts and the failures, for a terminal of 80 columns."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -9,34 +10,39 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from reflowbench.report import answer
-from reflowbench.report.estimates import Estimate, count, number
-from reflowbench.report.labels import REGIMES, Key, name
-from reflowbench.report.problems import Problem, find_problems, flag_meanings, progress
-from reflowbench.report.runs import Case, gather, title
-from reflowbench.report.verdict import Verdict, judge
-from reflowbench.results import SCORE, Results
+from reflowbench.report.answer import Answer, answer, tally, terms
+from reflowbench.report.problems import Problem, find_problems, progress
+from reflowbench.results import SAMPLING, Results
+from reflowbench.verdicts.contest import Outcome, judge
+from reflowbench.verdicts.estimates import Estimate, count, listed, number
+from reflowbench.verdicts.runs import Case
+from reflowbench.verdicts.wording import STEPS, Origin
 
-COLUMNS = {"C": Key("transport_cost"), "S": Key("straightness")} | REGIMES
+GEOMETRY = {"C": "transport_cost", "S": "straightness"}
 MOST_PROBLEMS = 12
 
 
-def print_summary(results: Results, console: Console) -> None:
-    cases = gather(results)
-    for case in cases:
-        _say(console, case.title, style="bold")
+def print_summary(results: Results, console: Console, folder: str | Path = "FOLDER") -> None:
+    """`folder` is where the results lie, for the commands that are suggested."""
+    judged, origin = judge(results), Origin(folder, results.manifest)
+    for case, of_case in judged.items():
+        said = answer(case, of_case, origin)
+        _say(console, f"{said.title} ({said.scale})", style="bold")
         console.print(_table(case))
         console.print()
-    if cases:
-        _say(
-            console,
-            f"Means over seeds. C: transport cost. S: straightness. Then {name(SCORE)} by Euler "
-            "steps; lower is better. ×N: N times the usual steps. !: flagged or failed seeds.",
-            style="dim",
-        )
-    _print_verdicts(console, [verdicts for case in cases if (verdicts := judge(case))])
-    _say(console, "\n" + progress(results, cases))
-    _print_problems(console, find_problems(results.manifest, cases))
+        _print_answer(console, said)
+        console.print()
+    verdicts = [verdict for of_case in judged.values() for verdict in of_case]
+    for sentence in tally(verdicts):
+        _say(console, sentence, style="bold")
+    if judged:
+        meanings = terms(results.manifest, verdicts) | {
+            "C": "transport cost, the mean squared distance that a point is moved",
+            "S": "straightness, 0 for straight paths",
+        }
+        _say(console, " ".join(f"{term}: {text}." for term, text in meanings.items()), style="dim")
+    _say(console, progress(results, judged))
+    _print_problems(console, find_problems(results.manifest, judged))
 
 
 def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
@@ -47,56 +53,44 @@ def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
 
 def _table(case: Case) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-    table.add_column("method", overflow="fold")
-    columns = COLUMNS | {"seconds" if case.clock == "seconds" else "all steps": Key(case.clock)}
-    for heading in columns:
+    table.add_column("score at", overflow="fold")
+    for heading in (*STEPS.values(), *GEOMETRY):
         table.add_column(heading.replace("many steps", "many"), justify="right", no_wrap=True)
-    usual = {run.method: run.steps for run in case.main_runs}
     for run in case.runs:
-        longer = run.steps != usual[run.method]
-        label = run.method + (f" ×{run.steps / usual[run.method]:.3g}" if longer else "")
-        means = (_narrow(run.get(key)) for key in columns.values())
-        table.add_row(
-            Text(label + " !" * bool(run.warnings)), *means, style="dim" if run.is_reference else ""
-        )
+        marks = ["reference"] * run.is_reference + run.warnings
+        label = case.name(run) + (f" [{', '.join(marks)}]" if marks else "")
+        values = [*map(run.score, SAMPLING), *map(run.get, GEOMETRY.values())]
+        table.add_row(Text(label), *map(_narrow, values), style="dim" if run.is_reference else "")
     return table
 
 
 def _narrow(value: Estimate | None) -> str:
-    return number(value.mean, 3 if abs(value.mean) >= 0.01 else 2) if value else ""
+    return number(value.mean, 3 if abs(value.mean) >= 0.1 else 2) if value else ""
 
 
-def _print_verdicts(console: Console, by_case: Sequence[Sequence[Verdict]]) -> None:
-    _say(console, "\nVerdict at equal training compute", style="bold")
-    if not by_case:
-        _say(console, answer.NO_VERDICT)
-    for verdicts in by_case:
-        case = verdicts[0].case
-        _say(console, f"{case.title} (budget {case.amount(verdicts[0].budget.limit)})")
-        for verdict in verdicts:
-            style = "green" if verdict.winner else ""
-            _say(console, f"{verdict.regime}: {answer.standing(verdict)}", 2, style)
-            if verdict.rival:
-                _say(console, answer.duel(verdict), 4, "dim")
-        for caveat in answer.caveats(verdicts):
-            _say(console, f"Note: {caveat}.", 2, "yellow")
-    for sentence in answer.tally([verdict for verdicts in by_case for verdict in verdicts]):
-        _say(console, sentence, style="bold")
+def _print_answer(console: Console, said: Answer) -> None:
+    for choice in said.choices:
+        decided = choice.outcome in (Outcome.WINS, Outcome.EQUAL)
+        line = f"At {choice.steps}: {choice.headline}. Use {choice.use}, score {choice.score}."
+        _say(console, line, style="green" if decided else "yellow")
+        _say(console, " ".join(filter(None, (choice.how_sure, choice.lead, choice.settle))), 2)
+        for doubt in choice.doubts:
+            _say(console, doubt, 2, "yellow")
+    for note in said.notes:
+        _say(console, note, style="yellow" if said.choices else "")
+    if said.command:
+        # Unwrapped, so that it can be pasted.
+        console.print(Text(f"Next: {said.command}"), soft_wrap=True)
 
 
 def _print_problems(console: Console, problems: Sequence[Problem]) -> None:
-    methods: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    """Each cause once, with all that it befell. Flags already stand beside their runs."""
+    befell: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for problem in problems:
-        where = title(problem.dataset, problem.dim)
-        methods[problem.kind, where, problem.cause].append(problem.method)
-    lines = defaultdict(list)
-    for (kind, where, cause), named in methods.items():
-        lines[kind].append(f"{where}: {', '.join(dict.fromkeys(named))}: {cause}")
-    for kind, listed in lines.items():
-        _say(console, kind.capitalize(), style="bold red" if kind == "failed" else "bold yellow")
-        for line in listed[:MOST_PROBLEMS]:
-            _say(console, line, 2)
-        if rest := listed[MOST_PROBLEMS:]:
-            _say(console, f"The report lists {count(len(rest), 'more line')}.", 2)
-    for meaning in flag_meanings(problems):
-        _say(console, meaning, style="dim")
+        if problem.kind != "flagged":
+            befell[problem.kind, problem.cause][problem.where].append(problem.method)
+    for (kind, cause), cases in list(befell.items())[:MOST_PROBLEMS]:
+        who = "; ".join(f"{listed(methods)} on {where}" for where, methods in cases.items())
+        _say(console, f"{kind.capitalize()}: {who}: {cause}", style="red" * (kind == "failed"))
+    if len(befell) > MOST_PROBLEMS:
+        _say(console, f"The report lists {count(len(befell) - MOST_PROBLEMS, 'more cause')}.")

@@ -1,7 +1,7 @@
 """Means over seeds with Student's t intervals, and how they are printed."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from scipy.special import stdtrit
@@ -35,8 +35,8 @@ class Estimate:
         return f"{number(self.mean, digits)} ± {number(self.margin, 2)}"
 
 
-def estimate(values: Collection[float], tail: float = ALPHA / 2) -> Estimate:
-    """The mean, with an interval that leaves `tail` outside on each side."""
+def estimate(values: Collection[float]) -> Estimate:
+    """The mean, with its 95% interval."""
     n = len(values)
     if not all(map(math.isfinite, values)):
         return Estimate(math.nan, seeds=n)
@@ -46,14 +46,13 @@ def estimate(values: Collection[float], tail: float = ALPHA / 2) -> Estimate:
     if n == 1:
         return Estimate(mean)
     sd = math.hypot(*(value - mean for value in values)) / math.sqrt(n - 1)
-    return Estimate(mean, float(stdtrit(n - 1, 1 - tail)) * sd / math.sqrt(n), sd, n)
+    return Estimate(mean, float(stdtrit(n - 1, 1 - ALPHA / 2)) * sd / math.sqrt(n), sd, n)
 
 
-def difference(a: BySeed, b: BySeed, tail: float = ALPHA / 2) -> Estimate | None:
+def difference(a: BySeed, b: BySeed) -> Estimate | None:
     """a - b, paired over their common seeds."""
-    # Two runs of one method differ by rounding at most, which is no evidence.
-    gaps = [0.0 if math.isclose(a[s], b[s], rel_tol=1e-6) else a[s] - b[s] for s in a if s in b]
-    return estimate(gaps, tail) if gaps else None
+    gaps = [a[seed] - b[seed] for seed in a if seed in b]
+    return estimate(gaps) if gaps else None
 
 
 def ratio(a: BySeed, b: BySeed) -> Estimate | None:
@@ -74,3 +73,9 @@ def number(value: float, digits: int = 3) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """Each name once, as in a sentence: a, b and c."""
+    *first, last = dict.fromkeys(names)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,85 @@
+"""The tables of a format 1 folder in today's columns.
+
+Format 1 did not store a method's approach or series, so here, and only here, specs are parsed.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+NEW_COLUMNS = {"training": "", "approach": "", "part": "", "budget": None, "seconds_wall": None}
+STAND_IN = "mmd"
+CELL = ["dataset", "dim", "method", "steps", "seed"]
+
+
+def metrics(table: pd.DataFrame) -> pd.DataFrame:
+    methods = table.drop_duplicates("method").itertuples()
+    approaches = {row.method: _approach(row.method, row.round, row.batch) for row in methods}
+    table = table.assign(**NEW_COLUMNS).assign(
+        approach=table["method"].map(approaches), seconds_wall=table["seconds"]
+    )
+    # A coupling may have recorded a number of its own under the name that is now taken.
+    table["metric"] = table["metric"].replace("score", "score (recorded)")
+    names = {STAND_IN + end: "score" + end for end in ("", "_floor", "_gaussian")}
+    scores = table[table["metric"].isin(names)]
+    return pd.concat([table, scores.assign(metric=scores["metric"].map(names))], ignore_index=True)
+
+
+def manifest(old: dict[str, Any]) -> dict[str, Any]:
+    about = {
+        spec: {
+            "summary": "",
+            "batch_series": re.sub(r"\bbatch=\d+", "batch=B", spec, count=1),
+            "round_series": re.sub(r"\brounds=\d+", "rounds=R", spec, count=1),
+            "teacher": _teacher(spec),
+        }
+        for spec in old.get("methods", {})
+    }
+    return old | {"command": "run", "about_methods": about, "score_is": STAND_IN}
+
+
+def picture_index(members: Iterable[str]) -> dict[str, list[Any]]:
+    """What each member of pictures.npz holds, which was its name."""
+    named = {member: json.loads(member) for member in members}
+    return {member: [*name[:2], "", *name[2:]] for member, name in named.items()}
+
+
+def metrics_are_cut(table: pd.DataFrame) -> bool:
+    """No count of rows was kept, but a cell's last rows are known."""
+    if table.empty:
+        return False
+    last = table.iloc[-1]
+    run = table[(table[CELL[:-1]] == last[CELL[:-1]]).all(axis=1)]
+    *others, own = (set(rows) for _, rows in run.groupby("seed", sort=False)["metric"])
+    closing = {"identity_residual"} | ({"loss_drop"} if last["total_steps"] else set())
+    shared = set.intersection(*others) if others else set()
+    # These three are left out of a seed where they cannot be estimated.
+    return bool((closing | shared) - own - {"npe", "copy_ratio", "solver_order"})
+
+
+def datasets_are_cut(table: pd.DataFrame, old: dict[str, Any]) -> bool:
+    """Each data set's rows end with the largest batch of the sweep."""
+    largest = old["study"].get("evaluation", {}).get("sweep_batch", 0)
+    return not table.empty and not 2 * table["batch"].iloc[-1] > largest
+
+
+def _approach(spec: str, rounds: int, batch: float) -> str:
+    lineage = re.findall(r"(?:^|\bbase=)(\w+)", spec)
+    if {"ideal", "oracle"} & set(lineage):
+        return "reference"
+    # A student whose spec names no base has the default one.
+    named_base = len(lineage) > 1 or not rounds
+    coupled = batch > 1 or (named_base and lineage[-1] not in ("independent", "reflow"))
+    return " + ".join(["coupling"] * coupled + ["reflow"] * bool(rounds)) or "neither"
+
+
+def _teacher(spec: str) -> str | None:
+    found = re.fullmatch(r"reflow\((?:base=(.*), )?rounds=(\d+)(.*)\)", spec)
+    if not found:
+        return None
+    if (rounds := int(found[2])) == 1:
+        return found[1] or "independent"
+    return f"{spec[: found.start(2)]}{rounds - 1}{spec[found.end(2) :]}"

@@ -1,0 +1,174 @@
+"""A verdict in words, shared by the table, the page and the terminal."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from reflowbench.results import NEITHER
+from reflowbench.verdicts.contest import (
+    MORE_SEEDS,
+    OVERSPENT,
+    Outcome,
+    Standing,
+    Verdict,
+    overspent,
+)
+from reflowbench.verdicts.estimates import count, listed, number
+from reflowbench.verdicts.lead import leads
+from reflowbench.verdicts.runs import Case, Run
+
+ENOUGH_SEEDS = 3
+STEPS = {"1": "1 step", "4": "4 steps", "many": "many steps"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where results came from: their folder as the user would type it, and its manifest."""
+
+    folder: str | Path
+    manifest: dict[str, Any]
+
+
+def seconds(amount: float) -> str:
+    return f"{number(amount, 2)} s"
+
+
+def headline(verdict: Verdict) -> str:
+    standing = verdict.those(Standing.LEADS, Standing.EQUAL, Standing.OPEN)
+    sides = _sides(verdict, standing)
+    return {
+        Outcome.WINS: f"{sides} wins",
+        Outcome.EQUAL: f"{sides} are equally good",
+        Outcome.CANNOT_TELL: f"cannot tell between {sides}",
+        Outcome.GAUSSIAN: "nothing beats a fitted Gaussian",
+        Outcome.ALONE: "one method, so nothing to compare",
+    }[verdict.outcome]
+
+
+def how_sure(verdict: Verdict) -> str:
+    """The evidence for the outcome, in a sentence or two."""
+    best, margin = number(verdict.scores[verdict.leader].mean), number(verdict.margin, 2)
+    if verdict.outcome is Outcome.GAUSSIAN:
+        return (
+            f"The leader, {verdict.leader.method}, scores {best}, and a Gaussian that needs no "
+            f"training scores {number(verdict.case.gaussian)}."
+        )
+    if verdict.outcome is Outcome.ALONE:
+        return "No other method has a score here."
+    worse = verdict.those(Standing.WORSE)
+    if verdict.outcome is Outcome.WINS:
+        return f"{_behind(verdict, worse[0])}."
+    if verdict.outcome is Outcome.EQUAL:
+        text = f"They differ by less than the margin, {margin}."
+        if len(set(verdict.arrivals.values())) > 1:
+            text += f" The one to use gets there in {seconds(verdict.arrivals[verdict.use])}."
+    else:
+        unclear = [run for run in verdict.those(Standing.OPEN) if not _is_clear(verdict, run)]
+        text = f"{_behind(verdict, (unclear or verdict.those(Standing.OPEN))[0])}"
+        text += f", and the margin is {margin}."
+    return text + (f" Clearly worse: {_sides(verdict, worse)}." if worse else "")
+
+
+def lead_changes(verdict: Verdict) -> str:
+    """As in “coupling below 8 s, reflow above”, or "" if the lead never moves."""
+    holders = leads(verdict)
+    parts = [f"{_side(side)} below {seconds(end)}" for (side, _), (_, end) in pairwise(holders)]
+    return ", ".join([*parts, f"{_side(holders[-1][0])} above"]) if holders else ""
+
+
+def provisional(verdict: Verdict) -> list[str]:
+    """Why the verdict may change without any new method; nothing if it is final."""
+    case, reasons = verdict.case, []
+    if verdict.seeds < ENOUGH_SEEDS:
+        reasons.append(f"it rests on {count(verdict.seeds, 'seed')}")
+    if case.study_unfinished:
+        reasons.append("the study is unfinished")
+    failed = case.lost + [run.method for run in case.contenders if _lost_seeds(verdict, run)]
+    return reasons + ([f"seeds of {listed(failed)} failed"] if failed else [])
+
+
+def fairness(verdict: Verdict) -> Iterator[str]:
+    """Where the sides did not have the same compute."""
+    case = verdict.case
+    if case.budget is None:
+        if len(verdict.ranking) > 1:
+            spent = (f"{_sides(verdict, [run])} {seconds(run.seconds)}" for run in verdict.ranking)
+            yield f"Compute was not equal: {', '.join(spent)}."
+        return
+    yield from left_out(case)
+    for side in dict.fromkeys(verdict.side.values()):
+        runs = [run for run in verdict.scores if verdict.side[run] == side]
+        most = max(run.seconds if math.isnan(run.budget) else run.budget for run in runs)
+        if most * OVERSPENT < case.budget:
+            yield f"Only {seconds(most)} of the {seconds(case.budget)} went to {_side(side)}."
+
+
+def left_out(case: Case) -> Iterator[str]:
+    for run in case.contenders:
+        if case.budget and overspent(case, run):
+            spent = number(max(run.by_seed("seconds").values()))
+            yield f"{case.name(run)} is left out: it spent {spent} s of {number(case.budget)} s."
+
+
+def next_step(verdict: Verdict, origin: Origin) -> str:
+    return " ".join(filter(None, (to_settle(verdict, origin), sample_command(verdict, origin))))
+
+
+def to_settle(verdict: Verdict, origin: Origin) -> str:
+    """What would decide a verdict that cannot tell; "" for any other."""
+    if verdict.outcome is not Outcome.CANNOT_TELL:
+        return ""
+    seeds = verdict.seeds_to_settle()
+    if seeds is None:
+        real = any(any(scores.folds.values()) for scores in verdict.scores.values())
+        remedy = "Only more rows of data can" if real else f"Even {MORE_SEEDS[-1]} seeds may not"
+        return f"{remedy} settle it."
+    if budget := origin.manifest.get("wall_budget"):
+        minutes = math.ceil(budget * seeds / max(verdict.seeds, 1) / 60)
+        return f"About {seeds} seeds should settle it: compare --budget {minutes}min."
+    return f"About {seeds} seeds should settle it: run --seeds {seeds}."
+
+
+def sample_command(verdict: Verdict, origin: Origin) -> str:
+    case, run, folder = verdict.case, verdict.use, str(origin.folder)
+    words = ["reflowbench", "sample", f"./{folder}" if folder.startswith("-") else folder]
+    if len(origin.manifest.get("datasets", [])) > 1:
+        words += ["-d", case.about.get("spec", case.dataset)]
+    words += ["--training", case.training] if case.training else []
+    words += ["-m", run.method]
+    words += ["--steps", str(run.steps)] if case.name(run) != run.method else []
+    out = "new.npy" if case.about.get("image_shape") else "new.csv"
+    return shlex.join([*words, "--nfe", str(verdict.nfe), "--out", out])
+
+
+def _side(side: str) -> str:
+    """Bare, “neither wins” would say that nothing does."""
+    return f"“{side}”" if side == NEITHER else side
+
+
+def _sides(verdict: Verdict, runs: Sequence[Run]) -> str:
+    return listed(_side(verdict.side[run]) for run in runs)
+
+
+def _behind(verdict: Verdict, run: Run) -> str:
+    leader, other, gap = _sides(verdict, [verdict.leader]), _sides(verdict, [run]), verdict.gaps[run]
+    if gap is None:
+        return f"No seed is common to {leader} and {other}"
+    text = f"The lead of {leader} over {other} is {number(gap.mean, 2)}"
+    if gap.seeds == 1:
+        return f"{text} on one seed"
+    low, high = (number(end, 2) for end in gap.interval(verdict.tail))
+    return f"{text} (from {low} to {high}, on {gap.seeds} seeds)"
+
+
+def _is_clear(verdict: Verdict, run: Run) -> bool:
+    return bool((gap := verdict.gaps[run]) and gap.is_clear(verdict.tail))
+
+
+def _lost_seeds(verdict: Verdict, run: Run) -> bool:
+    scores = run.by_seed(run.score_keys.get(verdict.sampling)).values()
+    return bool(run.failed) or not all(map(math.isfinite, scores))
