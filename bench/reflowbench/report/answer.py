@@ -103,7 +103,9 @@ def tally(verdicts: Sequence[Verdict]) -> list[str]:
         )
         if outcomes.total() > 1:
             parts = "; ".join(f"{outcome} on {n}" for outcome, n in outcomes.most_common())
-            sentences.append(f"At {STEPS[sampling]}, of {count(outcomes.total(), 'case')}: {parts}.")
+            sentences.append(
+                f"At {STEPS[sampling]}, of {count(outcomes.total(), 'case')}: {parts}."
+            )
     return sentences
 
 
@@ -122,7 +124,9 @@ def between_times(case: Case) -> list[str]:
     unmoved, floors = (between_keys(case, f"between_score_{end}") for end in ("unmoved", "floor"))
     misses: dict[str, list[str]] = {}
     for label, key in between_keys(case).items():
-        scores = [s.mean for run in case.contenders if (s := run.get(key)) and math.isfinite(s.mean)]
+        scores = [
+            s.mean for run in case.contenders if (s := run.get(key)) and math.isfinite(s.mean)
+        ]
         still, floor = (case.shared(keys.get(label, "")) for keys in (unmoved, floors))
         if not (scores and still and floor):
             continue
@@ -132,7 +136,9 @@ def between_times(case: Case) -> list[str]:
             miss, beside = "every flow stays far from the floor", floor
         else:
             continue
-        misses.setdefault(miss, []).append(f"{label} ({number(best)} against {number(beside.mean)})")
+        misses.setdefault(miss, []).append(
+            f"{label} ({number(best)} against {number(beside.mean)})"
+        )
     return [
         f"Between source and target, {miss} at time {' and '.join(at)}, so do not read the paths "
         "as what happened there."

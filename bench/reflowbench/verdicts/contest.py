@@ -12,6 +12,8 @@ from reflowbench.verdicts.progress import SAME_TIME, seconds_to_reach
 from reflowbench.verdicts.runs import Case, Key, Run, gather
 
 OVERSPENT = 1.02
+# Below ALPHA, since pooling and skewed scores add about a point to the share of false winners.
+FALSE_WINNERS = 0.04
 # The margin is the largest of these three.
 LEAST_MARGIN, OF_GAUSSIAN, OF_LEADER = 0.02, 0.05, 0.1
 MORE_SEEDS = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100)
@@ -70,7 +72,10 @@ class Verdict:
         return self.ranking[0]
 
     def margin_at(self, score: float) -> float:
-        shares = OF_GAUSSIAN * (self.case.gaussian - self.case.floor), OF_LEADER * (score - self.case.floor)
+        shares = (
+            OF_GAUSSIAN * (self.case.gaussian - self.case.floor),
+            OF_LEADER * (score - self.case.floor),
+        )
         return max(self.least_margin, *(share for share in shares if not math.isnan(share)))
 
     @cached_property
@@ -97,10 +102,10 @@ class Verdict:
         widening. But its side may have had several like runs, of which the luckiest was chosen.
         """
         if not self.validated:
-            return ALPHA / max(len(self.scores), 2)
+            return FALSE_WINNERS / max(len(self.scores), 2)
         mates = [run for run in self.scores if self.side[run] == self.side[self.leader]]
         like = [run for run in mates if not ((behind := self.behind(run)) and behind.is_clear())]
-        return ALPHA / (1 + len(like))
+        return FALSE_WINNERS / (1 + len(like))
 
     @cached_property
     def standings(self) -> dict[Run, Standing]:

@@ -27,7 +27,10 @@ STEPS = {"1": "1 step", "4": "4 steps", "many": "many steps"}
 
 @dataclass(frozen=True)
 class Origin:
-    """Where results came from: their folder as the user would type it, and its manifest."""
+    """The results' folder as the user would type it, and its manifest.
+
+    Where folders were merged, the manifest's "homes" has the folder of each run.
+    """
 
     folder: str | Path
     manifest: dict[str, Any]
@@ -134,7 +137,9 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
 
 
 def sample_command(verdict: Verdict, origin: Origin) -> str:
-    case, run, folder = verdict.case, verdict.use, str(origin.folder)
+    case, run = verdict.case, verdict.use
+    where = case.dataset, case.dim, case.training, run.method, run.steps
+    folder = str(origin.manifest.get("homes", {}).get(where, origin.folder))
     words = ["reflowbench", "sample", f"./{folder}" if folder.startswith("-") else folder]
     if len(origin.manifest.get("datasets", [])) > 1:
         words += ["-d", case.about.get("spec", case.dataset)]
@@ -155,7 +160,11 @@ def _sides(verdict: Verdict, runs: Sequence[Run]) -> str:
 
 
 def _behind(verdict: Verdict, run: Run) -> str:
-    leader, other, gap = _sides(verdict, [verdict.leader]), _sides(verdict, [run]), verdict.gaps[run]
+    leader, other, gap = (
+        _sides(verdict, [verdict.leader]),
+        _sides(verdict, [run]),
+        verdict.gaps[run],
+    )
     if gap is None:
         return f"No seed is common to {leader} and {other}"
     text = f"The lead of {leader} over {other} is {number(gap.mean, 2)}"
