@@ -8,7 +8,7 @@ from typing import Any
 
 from reflowbench.results import FLAGS, NEITHER, SAMPLING
 from reflowbench.verdicts import wording
-from reflowbench.verdicts.contest import Outcome, Verdict
+from reflowbench.verdicts.contest import Outcome, Standing, Verdict
 from reflowbench.verdicts.estimates import count, number
 from reflowbench.verdicts.runs import Case, Key
 from reflowbench.verdicts.table import STAND_IN, fewest_calls
@@ -40,6 +40,7 @@ class Choice:
     use: str
     summary: str
     score: str
+    against: str
     cost: str
     how_sure: str
     lead: str
@@ -148,6 +149,9 @@ def between_times(case: Case) -> list[str]:
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
     run, lead = verdict.use, wording.lead_changes(verdict)
+    # To show by how much: the best of those that lost, or else of the rest.
+    rivals = verdict.those(Standing.WORSE) or [r for r in verdict.ranking if r is not run]
+    against = [f" against {number(verdict.scores[r].mean)} for “{verdict.side[r]}”" for r in rivals]
     return Choice(
         steps=STEPS[verdict.sampling],
         outcome=verdict.outcome,
@@ -155,6 +159,7 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
         use=verdict.case.name(run),
         summary=run.about.get("summary", ""),
         score=number(verdict.scores[run].mean),
+        against="".join(against[:1]),
         cost=seconds(run.seconds),
         how_sure=wording.how_sure(verdict),
         lead=f"The lead changes with compute: {lead}." if lead else "",

@@ -1,104 +1,115 @@
 """The report's table of contents: what is shown, in which order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from pathlib import Path
 
-from reflowbench.report import answer
-from reflowbench.report.document import Block, Bullets, Document, Figure, Section, Text
+from reflowbench.report.answer import answer, tally, terms
+from reflowbench.report.columns import compare_columns
+from reflowbench.report.document import Answers, Block, Document, Section, Terms, Text
 from reflowbench.report.explorer import explore
-from reflowbench.report.facts import gather_facts
-from reflowbench.report.figures import chart, compute, curves, sweeps
-from reflowbench.report.figures.concentration import concentration
-from reflowbench.report.figures.headline import headline
-from reflowbench.report.figures.pictures import pictures
+from reflowbench.report.figures import chart, overview, pictures, sweeps, views
 from reflowbench.report.figures.sheet import theme
-from reflowbench.report.figures.style import method_looks
+from reflowbench.report.figures.style import approach_looks
+from reflowbench.report.labels import file_stem
 from reflowbench.report.match import find_matches
-from reflowbench.report.problems import find_problems, flag_meanings, progress
-from reflowbench.report.protocol import protocol
-from reflowbench.report.runs import Case, gather
-from reflowbench.report.tables import accounts, diagnostics, flows, sampling
-from reflowbench.report.tables.answer import evidence_table, match_table, verdict_table
-from reflowbench.report.verdict import judge
+from reflowbench.report.problems import find_problems, progress
+from reflowbench.report.protocol import protocol, verdict_rule
+from reflowbench.report.tables import accounts, diagnostics, flows, sampling, standings
 from reflowbench.results import Results
+from reflowbench.verdicts.contest import judge
+from reflowbench.verdicts.wording import Origin
 
 READING = (
     "Throughout, ± and error bars are 95% t intervals of the mean over seeds; one seed has none. "
-    "Bars may run off a logarithmic axis. Runs at other training lengths than the usual one "
-    "appear only where compute is compared, and in the first table below."
-)
-NO_HEADLINE = (
-    "The headline figure needs exact_ot and reflow(rounds=1) on one data set, at the same steps."
+    "Bold marks the lowest mean of the methods that compete, which need not be a clear lead."
 )
 
 
 @theme()
-def compose(results: Results) -> Document:
-    manifest, cases, facts = results.manifest, gather(results), gather_facts(results)
-    matches = [match for case in cases for match in find_matches(case)]
-    looks = method_looks(cases)
+def compose(results: Results, folder: str | Path) -> Document:
+    manifest, judged = results.manifest, judge(results)
+    cases, verdicts = list(judged), [verdict for found in judged.values() for verdict in found]
+    answers = [answer(case, judged[case], Origin(folder, manifest)) for case in cases]
+    featured = {case: views.featured(case, judged[case]) for case in cases}
+    columns = {case: compare_columns(results, case, judged[case]) for case in cases}
+    matches, looks = (
+        [match for case in cases for match in find_matches(case)],
+        approach_looks(cases),
+    )
+    several = len(cases) > 1
 
-    def draw(plan: chart.Chart) -> Figure | None:
-        return chart.draw(plan, looks)
+    def draw(*charts: chart.Chart) -> list[Block]:
+        return [figure for plan in charts for figure in chart.draw(plan, looks)]
 
-    sections: dict[str, list[Block | None]] = {
-        "Verdict": _verdict(results, cases),
-        "Headline": [headline(matches) or Text(NO_HEADLINE), match_table(matches)],
-        "Published": [flows.published_table(manifest["study"], cases)],
-        "Geometry": [
+    # These tables are exported whole, and shown case by case.
+    scores = sampling.score_table(cases)
+    by_case = [
+        scores,
+        sampling.between_table(cases),
+        standings.evidence_table(verdicts),
+        sampling.column_table(columns),
+    ]
+    problems = find_problems(manifest, cases)
+    first = [
+        Terms(terms(manifest, verdicts)),
+        Answers(answers, brief=several) if cases else Text("No verdict: no cell has finished."),
+        *map(Text, tally(verdicts)),
+        Text(progress(results, cases)),
+        accounts.problem_table(problems),
+    ]
+    sections = [_section("Verdict" if verdicts else "Summary", "verdict", first)]
+    for case, said in zip(cases, answers, strict=True):
+        view = [
+            Answers([said]) if several else None,
+            *draw(
+                views.against_compute(case, judged[case]), views.against_nfe(case, featured[case])
+            ),
+            *pictures.pictures(results, case, featured[case], looks),
+            *draw(views.column_by_column(case, columns[case])),
+            *(table.of(case.title, unfolded=table is scores) for table in by_case if table),
+        ]
+        sections.append(_section(case.title, f"case-{file_stem(case)}", view, is_case=True))
+
+    repeats = [overview.verdict_grid(judged, looks), *draw(sweeps.compute_overview(judged))]
+    rest: dict[str, list[Block | None]] = {
+        "Sweeps": [
+            *(repeats if several else []),
+            overview.matching_batches(matches),
+            standings.match_table(matches),
+            *draw(sweeps.against_batch(cases), sweeps.against_round(cases)),
+            *draw(sweeps.against_dimension(cases), sweeps.concentration(results.datasets)),
+            diagnostics.concentration_table(results.datasets),
+        ],
+        "Measurements": [
             Text(READING) if cases else None,
+            flows.published_table(manifest["study"], cases),
             flows.geometry_table(cases),
             flows.ideal_table(cases),
-            draw(sweeps.against_batch(cases)),
-            draw(sweeps.against_dimension(cases)),
-            draw(sweeps.against_round(cases)),
-        ],
-        "Sampling": [
-            sampling.score_table(cases),
             sampling.quality_table(cases),
             sampling.solver_table(cases),
-            draw(curves.euler_curves(cases)),
-            draw(curves.solver_curves(cases)),
-        ],
-        "Compute": [
             accounts.time_table(cases),
-            draw(compute.quality_against_compute(cases)),
-            compute.time_by_phase(cases, looks),
+            *diagnostics.diagnostic_tables(cases),
+            *draw(sweeps.euler_errors(featured), sweeps.solver_errors(cases)),
+            *draw(sweeps.variance_over_t(featured)),
+            overview.time_by_phase(cases),
         ],
-        "Diagnostics": [
-            diagnostics.bound_table(cases),
-            diagnostics.pair_table(cases),
-            diagnostics.fit_table(cases),
-            diagnostics.recorded_table(cases),
-            diagnostics.concentration_table(facts),
-            draw(concentration(facts)),
-            draw(curves.variance_curves(cases)),
-        ],
-        "Pictures": [*pictures(results, cases, looks)],
         "Explorer": [explore()],
-        "Protocol": [Text(protocol(manifest, cases), name="protocol")],
+        "Protocol": [
+            Text(protocol(manifest, cases), name="protocol"),
+            Text(verdict_rule(manifest), name="verdict_rule") if verdicts else None,
+            Terms(
+                {r.method: text for c in cases for r in c.runs if (text := r.about.get("summary"))}
+            ),
+        ],
     }
-    present = (Section(title, list(filter(None, blocks))) for title, blocks in sections.items())
-    title = f"Reflow, minibatch OT or neither? Study: {manifest.get('name') or 'unnamed'}"
-    return Document(title, [section for section in present if section.blocks])
+    sections += [_section(title, title.lower(), blocks) for title, blocks in rest.items()]
+    exports = [standings.verdict_table(verdicts), *by_case, *([] if several else repeats)]
+    question = "Reflow, minibatch OT or neither?" if verdicts else "Measurements."
+    title = question + (f" Study: {manifest['name']}" if manifest.get("name") else "")
+    return Document(title, [s for s in sections if s.blocks], list(filter(None, exports)))
 
 
-def _verdict(results: Results, cases: Sequence[Case]) -> list[Block | None]:
-    by_case = [verdicts for case in cases if (verdicts := judge(case))]
-    verdicts = [verdict for of_case in by_case for verdict in of_case]
-    notes = [
-        f"{of_case[0].case.title}: {'; '.join(caveats)}."
-        for of_case in by_case
-        if (caveats := answer.caveats(of_case))
-    ]
-    problems = find_problems(results.manifest, cases)
-    tally, meanings = answer.tally(verdicts), flag_meanings(problems)
-    return [
-        Bullets(tally) if tally else None,
-        verdict_table(by_case) or Text(answer.NO_VERDICT),
-        Text(progress(results, cases)),
-        Bullets(notes) if notes else None,
-        evidence_table(verdicts),
-        accounts.problem_table(problems),
-        Bullets(meanings) if meanings else None,
-        Text(answer.RULE, name="verdict_rule"),
-    ]
+def _section(
+    title: str, anchor: str, blocks: Iterable[Block | None], is_case: bool = False
+) -> Section:
+    return Section(title, anchor, list(filter(None, blocks)), is_case)

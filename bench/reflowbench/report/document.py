@@ -1,12 +1,21 @@
 """What a report is made of, whichever format it is written in. All strings are plain text."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from reflowbench.report.estimates import Estimate, number
+from reflowbench.report.answer import Answer
+from reflowbench.verdicts.estimates import Estimate, number
+from reflowbench.verdicts.runs import title
 
 Value = str | int | float | Estimate | None
+Row = dict[str, Value]
+# The columns that name a row's case.
+WHERE = ("data", "d", "training")
+
+
+class Best(Estimate):
+    """The lowest of its column on its case, which is set in bold."""
 
 
 @dataclass(frozen=True)
@@ -18,29 +27,57 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Bullets:
-    items: Sequence[str]
+class Terms:
+    meanings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The verdicts of some cases: `brief` for an overview, or with their evidence and commands."""
+
+    answers: list[Answer]
+    brief: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files. A `prominent` table starts unfolded, with wrapped text."""
+    """`name` is the stem of its files. An `excerpt` shows one case of a table and links to all."""
 
     name: str
     title: str
     caption: str
     columns: list[str]
-    rows: list[list[Value]]
-    prominent: bool = False
+    records: list[Row]
+    unfolded: bool = False
+    excerpt: bool = False
 
     @property
-    def numeric(self) -> list[bool]:
-        columns = zip(*self.rows, strict=True)
-        return [any(not isinstance(value, str | None) for value in column) for column in columns]
+    def rows(self) -> list[list[Value]]:
+        return [[record.get(column) for column in self.columns] for record in self.records]
 
     @property
-    def printed(self) -> list[list[str]]:
-        return [[_show(value) for value in row] for row in self.rows]
+    def groups(self) -> dict[str, list[Row]]:
+        """The rows by the title of their case."""
+        found: dict[str, list[Row]] = {}
+        for record in self.records:
+            where: list[Any] = [record.get(column) for column in WHERE]
+            found.setdefault(title(*where) if where[1] else where[0], []).append(record)
+        return found
+
+    @property
+    def headings(self) -> list[str]:
+        """The columns that readers see under a case's title."""
+        one_length = len({record.get("steps") for record in self.records} - {None}) < 2
+        return [c for c in self.columns if c not in WHERE and not (c == "steps" and one_length)]
+
+    @property
+    def numeric(self) -> set[str]:
+        cells = (cell for record in self.records for cell in record.items())
+        return {column for column, value in cells if not isinstance(value, str | None)}
+
+    def of(self, case_title: str, unfolded: bool = False) -> "Table | None":
+        part = table(self.name, self.title, self.caption, self.groups.get(case_title, []))
+        return part and replace(part, unfolded=unfolded, excerpt=True)
 
 
 @dataclass(frozen=True)
@@ -48,6 +85,7 @@ class Figure:
     name: str
     title: str
     caption: str
+    inches: float
     png: bytes
     pdf: bytes
 
@@ -58,37 +96,42 @@ class Explorer:
     data: dict[str, Any]
 
 
-Block = Text | Bullets | Table | Figure | Explorer
+Block = Text | Terms | Answers | Table | Figure | Explorer
 Kind = TypeVar("Kind", bound=Block)
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
+    anchor: str
     blocks: list[Block]
+    is_case: bool = False
 
 
 @dataclass(frozen=True)
 class Document:
+    """`exports` are written to files without standing on the page as they are."""
+
     title: str
     sections: list[Section]
+    exports: list[Block] = field(default_factory=list)
 
     def every(self, kind: type[Kind]) -> Iterator[Kind]:
-        return (b for section in self.sections for b in section.blocks if isinstance(b, kind))
+        blocks = [*(block for section in self.sections for block in section.blocks), *self.exports]
+        return (block for block in blocks if isinstance(block, kind))
 
 
 def table(
-    name: str, title: str, caption: str, rows: Iterable[dict[str, Value]], prominent: bool = False
+    name: str, title: str, caption: str, rows: Iterable[Row], unfolded: bool = False
 ) -> Table | None:
     """A table without its empty columns, or None if it has no rows."""
     records = list(rows)
     named = dict.fromkeys(column for record in records for column in record)
     columns = [c for c in named if any(record.get(c) not in (None, "") for record in records)]
-    cells = [[record.get(column) for column in columns] for record in records]
-    return Table(name, title, caption, columns, cells, prominent) if cells else None
+    return Table(name, title, caption, columns, records, unfolded) if records else None
 
 
-def _show(value: Value) -> str:
+def show(value: Value) -> str:
     if isinstance(value, float):
         return number(value)
     return "" if value is None else " ".join(str(value).split())

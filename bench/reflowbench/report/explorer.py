@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from reflowbench.ode import march, solve, uniform_times
 from reflowbench.report.document import Explorer
-from reflowbench.report.figures.style import HUES
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.crossing import lines_cross
 from reflowbench.transport.entropic import sinkhorn
@@ -22,7 +21,7 @@ BANDWIDTH, EPSILON, NFE = 0.3, 0.2, 40
 # Only part of each flow is stored for drawing, which keeps the page small.
 DRAWN_PATHS, DRAWN_TIMES = slice(None, None, 2), slice(None, None, 2)
 CAPTION = (
-    f"{POINTS} standard normal points (black) are paired with {POINTS} points of eight Gaussians "
+    f"{POINTS} standard normal points are paired with {POINTS} points of eight Gaussians "
     "(grey), in separate batches, by this package's exact solver or by a draw from its Sinkhorn "
     f"plan (epsilon {EPSILON}). No network is trained: the field is the mean velocity of the "
     f"pairing lines under a Gaussian kernel of width {BANDWIDTH}, which is the ideal field for "
@@ -51,11 +50,7 @@ def explore() -> Explorer:
         states["Sinkhorn"].append(describe(x0, entropic)[0])
         states["reflow"].append(describe(x0, landed)[0])
 
-    colours = HUES["exact_ot"], HUES["sinkhorn"], HUES["reflow"]
-    modes = [
-        {"name": name, "colour": colour, "states": states[name]}
-        for name, colour in zip(states, colours, strict=True)
-    ]
+    modes = [{"name": name, "states": of_mode} for name, of_mode in states.items()]
     data = {"batches": BATCHES, "source": _pack(x0), "target": _pack(x1), "modes": modes}
     return Explorer(CAPTION, data)
 

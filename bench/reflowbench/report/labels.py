@@ -1,31 +1,17 @@
-"""What the report calls the metrics and the three step counts that it judges."""
+"""What the report calls metrics, and the files of one case."""
 
-from typing import NamedTuple
+import hashlib
+import re
 
-from reflowbench.results import SCORE
+from reflowbench.verdicts.runs import Case
 
-CONVERGED = "reference"
-
-
-class Key(NamedTuple):
-    """One measured quantity of a cell."""
-
-    metric: str
-    solver: str = ""
-    nfe: int | None = None
-    t: float | None = None
-
-
-REGIMES = {
-    "1 step": Key(SCORE, "euler", 1),
-    "4 steps": Key(SCORE, "euler", 4),
-    "many steps": Key(SCORE, CONVERGED),
-}
 GEOMETRY = ("transport_cost", "straightness", "target_variance")
+GEOMETRY_MEANS = (
+    "C is the mean squared distance that the flow moves a point, S is 0 for straight paths at "
+    "constant speed, and V is the variance of the training target that no network can remove."
+)
 OPTIMA = ("w2_squared", "w2_squared_estimate")
 IS_BOUND = "target_variance_is_bound"
-CLOCKS = {"seconds": "training seconds", "total_steps": "total training steps"}
-
 NAMES = {
     "transport_cost": "transport cost C",
     "straightness": "straightness S",
@@ -44,8 +30,9 @@ NAMES = {
     "seconds_sample": "drawing data",
     "seconds_pair": "pairing",
     "seconds_train": "gradient steps",
-    "seconds_teacher": "earlier rounds",
-    "seconds_evaluate": "evaluation (not charged)",
+    "seconds_teacher": "teachers",
+    "seconds_wall": "measured: training",
+    "seconds_evaluate": "measured: evaluation",
 }
 
 
@@ -53,5 +40,14 @@ def name(metric: str) -> str:
     return NAMES.get(metric, metric.replace("_", " "))
 
 
-def score_at(regime: str) -> str:
-    return f"{name(SCORE)}, {regime}"
+def file_stem(case: Case) -> str:
+    """Safe on any file system. A hash keeps apart the names that had to be changed."""
+    label = f"{case.dataset} {case.training}" if case.training else case.dataset
+    plain = re.sub(r"[^a-z0-9_]+", "_", label)[:32]
+    digest = hashlib.sha256(label.encode()).hexdigest()[:6]
+    return f"{plain if plain == label else plain.strip('_') + '_' + digest}_d{case.dim}"
+
+
+def spelled(character: str) -> str:
+    """What stands for a character that a font lacks."""
+    return f"[U+{ord(character):04X}]"

@@ -1,15 +1,18 @@
-"""The headline: the smallest batch at which exact OT does as well as one round of reflow."""
+"""The smallest batch at which a minibatch coupling does as well as one round of reflow."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
-from reflowbench.report.estimates import difference
-from reflowbench.report.labels import REGIMES, Key, name, score_at
-from reflowbench.report.runs import BASELINE, OT, REFLOW, Case, Run
+from reflowbench.report.labels import name
+from reflowbench.results import NEITHER, SCORE
+from reflowbench.verdicts.estimates import difference
+from reflowbench.verdicts.runs import Case, Key, Run
 
-CRITERIA = {name("straightness"): Key("straightness")} | {
-    score_at(regime): key for regime, key in REGIMES.items() if key.nfe
+CRITERIA = {
+    name("straightness"): Key("straightness"),
+    "score, 1 step": Key(SCORE, "euler", 1),
+    "score, 4 steps": Key(SCORE, "euler", 4),
 }
 
 
@@ -33,31 +36,28 @@ class Match:
         return str(batch) if batch else f"none up to {self.largest}"
 
 
-def find_matches(case: Case) -> list[Match]:
-    rounds = [run for run in case.runs if run.family == REFLOW and "base=" not in run.method]
-    reflows = [run for run in rounds if run.round == 1]
-    ots = [run for run in case.runs if run.family == OT]
-    if not reflows or not ots:
-        return []
-    # The shortest spec is the one with every other field at its default.
-    plain = min((run.series("batch") for run in ots), key=len)
-    ots = [run for run in ots if run.series("batch") == plain]
-    # Of several reflows, the study's main one is the one that goes on to further rounds.
-    depth = {run.series("rounds"): run.round for run in sorted(rounds, key=lambda r: r.round)}
-    at_steps = Counter(run.steps for run in ots)
-    reflow = max(
-        reflows,
-        key=lambda r: (depth[r.series("rounds")], -len(r.method), at_steps[r.steps], r.steps),
-    )
-    # Independent pairing is exact OT with a batch of 1.
-    ladder = [run for run in case.runs if run.method == BASELINE] + ots
-    by_batch = {run.batch or 1: run for run in ladder if run.steps == reflow.steps}
+def batch_ladder(case: Case) -> dict[int, Run]:
+    """The coupling that ran at the most batch sizes, by batch. Random pairing is a batch of 1."""
+    series: dict[str, dict[int, Run]] = defaultdict(dict)
+    for run in sorted(case.main_runs, key=lambda run: run.complexity):
+        if run.approach == "coupling" and run.batch:
+            series[run.about.get("batch_series", run.method)][run.batch] = run
+    ladder = max(series.values(), key=len, default={})
+    plain = [run for run in case.main_runs if run.approach == NEITHER]
+    return ({1: plain[0]} if plain and ladder else {}) | ladder
 
+
+def find_matches(case: Case) -> list[Match]:
+    reflows = [run for run in case.main_runs if run.approach == "reflow" and run.round == 1]
+    if not reflows:
+        return []
+    reflow = min(reflows, key=lambda run: (run.validation("1") or 0, run.complexity))
+    ladder = {batch: run for batch, run in batch_ladder(case).items() if run.steps == reflow.steps}
     matches = []
     for criterion, key in CRITERIA.items():
         gaps = {
             batch: gap
-            for batch, run in sorted(by_batch.items())
+            for batch, run in ladder.items()
             if (gap := difference(run.by_seed(key), reflow.by_seed(key)))
             and math.isfinite(gap.mean)
         }
@@ -66,6 +66,6 @@ def find_matches(case: Case) -> list[Match]:
             # With one seed the interval is NaN: any batch may match, and none surely does.
             possibly = next((b for b, gap in gaps.items() if not gap.low > 0), None)
             surely = next((b for b, gap in gaps.items() if gap.high <= 0), None)
-            run = by_batch[batch or max(gaps)]
+            run = ladder[batch or max(gaps)]
             matches.append(Match(case, criterion, reflow, run, max(gaps), possibly, batch, surely))
     return matches

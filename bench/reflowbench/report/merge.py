@@ -8,6 +8,7 @@ import pandas as pd
 
 from reflowbench.errors import InputError
 from reflowbench.results import CELL, Results
+from reflowbench.verdicts.runs import cell_of
 
 
 def merge(parts: Mapping[Path, Results]) -> Results:
@@ -16,14 +17,20 @@ def merge(parts: Mapping[Path, Results]) -> Results:
     every = list(parts.values())
     if len(every) == 1:
         return every[0]
-    metrics = pd.concat([part.metrics.assign(part=i) for i, part in enumerate(every)])
-    first = metrics["part"] == metrics.groupby(list(CELL))["part"].transform("min")
-    metrics = metrics[first].drop(columns="part").reset_index(drop=True)
+    owners = {cell: at for at, part in reversed(parts.items()) for cell in _finished(part.metrics)}
+
+    def owned(table: str) -> pd.DataFrame:
+        tables = {at: getattr(part, table).set_index(list(CELL)) for at, part in parts.items()}
+        kept = (rows.loc[[owners.get(c) == at for c in rows.index]] for at, rows in tables.items())
+        return pd.concat(kept).reset_index()
+
     datasets = pd.concat([part.datasets for part in every], ignore_index=True)
+    homes = {cell[:-1]: at for cell, at in sorted(owners.items(), reverse=True)}
     return Results(
-        metrics=metrics,
+        metrics=owned("metrics"),
+        curves=owned("curves"),
         datasets=datasets.drop_duplicates(["dataset", "dim", "metric", "batch"]),
-        manifest=_merge_manifests(every, _finished(metrics)),
+        manifest=_merge_manifests(every, set(owners)) | {"homes": homes},
         pictures={key: value for part in reversed(every) for key, value in part.pictures.items()},
     )
 
@@ -41,6 +48,7 @@ def _require_comparable(parts: Mapping[Path, Results]) -> None:
 
 
 def _identity(manifest: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    yield "the format", manifest["format"]
     for section in ("training", "evaluation"):
         settings = manifest["study"].get(section, {})
         for setting, value in settings.items():
@@ -64,12 +72,15 @@ def _merge_manifests(parts: list[Results], finished: set[tuple[Any, ...]]) -> di
     failures = {
         cell: failure
         for failure in _union(manifests, "failures")
-        if (cell := tuple(failure[name] for name in CELL)) not in finished
+        if (cell := cell_of(failure)) not in finished
     }
     packages = _distinct(package for m in manifests for package in m.get("versions", {}))
     return {
         "name": _joined(manifests, "name"),
         "commit": _joined(manifests, "commit"),
+        "command": _joined(manifests, "command"),
+        "score_is": _joined(manifests, "score_is"),
+        "about_methods": {k: v for m in manifests for k, v in m.get("about_methods", {}).items()},
         "study": studies[0]
         | {axis: _union(studies, axis) for axis in ("seeds", "steps", "published")}
         | {"published_source": _joined(studies, "published_source")},
@@ -90,7 +101,7 @@ def _pending(parts: list[Results]) -> int:
         tried: set[tuple[Any, ...]] = set()
         for part in (part for part, own in zip(parts, plans, strict=True) if own == plan):
             tried |= _finished(part.metrics)
-            tried |= {tuple(f[name] for name in CELL) for f in part.manifest.get("failures", [])}
+            tried |= set(map(cell_of, part.manifest.get("failures", [])))
         pending += max((plan[0] or 0) - len(tried), 0)
     return pending
 

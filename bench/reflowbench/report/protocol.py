@@ -1,40 +1,80 @@
-"""The protocol in one paragraph, for a paper's methods section."""
+"""The protocol and the verdict's rule, each as a paragraph for a paper's methods section."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from reflowbench.report.estimates import ALPHA, count
-from reflowbench.report.runs import Case
+from reflowbench.verdicts import contest
+from reflowbench.verdicts.estimates import ALPHA, count
+from reflowbench.verdicts.runs import Case
+from reflowbench.verdicts.wording import seconds
 
 
 def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
-    study = manifest["study"]
-    runs = [run for case in cases for run in case.contenders]
-    seeds = {len(run.devices) for run in runs}
-    data = (
-        f"{d['dataset']} (d = {d['dim']}" + (f"; {d['units']})" if d.get("units") else ")")
-        for d in manifest.get("datasets", [])
-    )
+    study, runs = manifest["study"], [run for case in cases for run in case.contenders]
+    trained = manifest.get("command") != "measure"
+    settings = [
+        (case.about.get("protocol") or {}).get(case.training) or study.get("training", {})
+        for case in cases
+    ]
+    first = settings[0] if settings else {}
+    shared = {key: x for key, x in first.items() if all(own.get(key) == x for own in settings)}
+    own = ({key: x for key, x in each.items() if key not in shared} for each in settings)
+    budgeted = any(case.budget for case in cases)
+    length = "Compute, in plain training steps" if budgeted else "Training steps per stage"
     parts = {
-        "Data": _listed(data),
+        "Data": _listed(map(_data, cases, own), "; "),
         "Methods": _listed(run.method for run in runs),
-        "Seeds for each method": _listed(sorted(seeds), " or "),
-        "Training steps per stage": _listed(sorted({run.steps for run in runs}), " or "),
-        "Training, the same for every method": _settings(study.get("training", {})),
+        "Seeds for each method": _listed(sorted({len(run.devices) for run in runs}), " or "),
+        length: trained and _listed(sorted({run.steps for run in runs}), " or "),
+        "Training, the same for every method": _settings(shared),
         "Evaluation": _settings(study.get("evaluation", {})),
         "Hardware": _listed(manifest.get("hardware", []), "; "),
         "Software": _settings(manifest.get("versions", {})),
         "Commit": manifest.get("commit"),
     }
-    return " ".join(
-        [
-            f"We compared {count(len({run.method for run in runs}), 'method')} with reflowbench.",
-            *(f"{heading}: {text}." for heading, text in parts.items() if text),
-            "Methods with the same seed share their data, initial weights and evaluation draws, "
-            "and each is charged for its teachers, pair generation and solves. Unless a caption "
-            f"says otherwise, values are means over seeds with {1 - ALPHA:.0%} t intervals.",
-        ]
+    sharing = (
+        "Methods with the same seed share their data, initial weights and evaluation draws, and "
+        "each is charged for its teachers and its pairing. Unless a caption says otherwise, values "
+        f"are means over seeds with {1 - ALPHA:.0%} t intervals."
     )
+    opening = f"We measured {count(len({run.method for run in runs}), 'method')} with reflowbench."
+    details = (f"{heading}: {text}." for heading, text in parts.items() if text)
+    return " ".join([opening, *details, *[sharing] * trained])
+
+
+def verdict_rule(manifest: dict[str, Any]) -> str:
+    stand_in = manifest.get("score_is")
+    choice = (
+        f"In these results {stand_in} stands in for the score and there is no validation, so each "
+        "approach is represented by its best run on held-out data, and intervals are widened for "
+        "the number of runs."
+        if stand_in
+        else "Each approach is represented by its run with the best mean validation score, among "
+        "those within the compute budget."
+    )
+    least = "" if stand_in else f"{contest.LEAST_MARGIN}, "
+    return (
+        "There is a verdict for each data set at 1, 4 and many calls of the network. "
+        f"{choice} The leader has the lowest mean score on held-out data. Its lead over each other "
+        "approach has a t interval, paired over seeds, which on real data includes the variance "
+        "between folds of the held-out rows, and which is wide enough that identical methods give "
+        f"a winner at most {ALPHA:.0%} of the time. An approach is equally good if its difference "
+        f"is bounded within the margin, the largest of {least}{contest.OF_GAUSSIAN:.0%} of a "
+        f"fitted Gaussian's height above the floor and {contest.OF_LEADER:.0%} of the leader's. "
+        "Otherwise it is clearly worse if the interval excludes 0, and else we cannot tell. Among "
+        "those not ruled out we recommend the first to come within the margin as it trains."
+    )
+
+
+def _data(case: Case, own_settings: Mapping[str, Any]) -> str:
+    rows = _listed(f"{n} {part}" for part, n in (case.about.get("rows") or {}).items())
+    facts = (
+        case.about.get("units"),
+        rows and f"rows: {rows.replace('heldout', 'held out')}",
+        case.budget and f"{seconds(case.budget)} of counted compute",
+        _settings(own_settings),
+    )
+    return f"{case.title} ({_listed(filter(None, facts), '; ')})" if any(facts) else case.title
 
 
 def _listed(items: Iterable[object], separator: str = ", ") -> str:
@@ -42,7 +82,9 @@ def _listed(items: Iterable[object], separator: str = ", ") -> str:
 
 
 def _settings(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key.replace('_', ' ')} {_value(value)}" for key, value in settings.items())
+    """Those that are not set say nothing, and are left out."""
+    known = {key.replace("_", " "): value for key, value in settings.items() if value is not None}
+    return ", ".join(f"{key} {_value(value)}" for key, value in known.items())
 
 
 def _value(value: object) -> str:
@@ -50,4 +92,4 @@ def _value(value: object) -> str:
         return f"({_settings(value)})"
     if isinstance(value, list):
         return _listed(value, "/") or "none"
-    return "by default" if value is None else str(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -16,6 +16,8 @@ from reflowbench.verdicts.estimates import ALPHA, BySeed
 
 # Runs this near a pair on the scale (a factor of e) are taken to be as noisy as the pair.
 NEAR = 1.0
+# A pair whose variance lies beyond this quantile, given that of such runs, is not pooled with them.
+STANDS_OUT = 0.7
 # Two runs of one method differ by rounding at most, which is no evidence.
 ROUNDING = 1e-6
 
@@ -133,7 +135,7 @@ def _noise_of_seeds(table: np.ndarray) -> Noise:
     if runs == 2 or own < ROUNDING**2:
         return Noise(own, seeds - 1)
     rest = (pooled * (runs - 1) - own) / (runs - 2)
-    if own > rest * fdtri(seeds - 1, (runs - 2) * (seeds - 1), 0.75):
+    if own > rest * fdtri(seeds - 1, (runs - 2) * (seeds - 1), STANDS_OUT):
         return Noise(own, seeds - 1)
     return Noise(max(own, pooled), (runs - 1) * (seeds - 1))
 

@@ -8,7 +8,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from reflowbench.ode import SCHEMES
-from reflowbench.results import CELL, CONVERGED, NEITHER, OWN, REFERENCE, SAMPLING, SCORE, Results
+from reflowbench.results import (
+    CELL,
+    CONVERGED,
+    NEITHER,
+    OWN,
+    REFERENCE,
+    SAMPLING,
+    SCORE,
+    PictureKey,
+    Results,
+)
 from reflowbench.verdicts.estimates import BySeed, Estimate, estimate
 
 PHASES = ("seconds_sample", "seconds_pair", "seconds_train", "seconds_teacher")
@@ -76,7 +86,8 @@ class Run:
         rows = [key for key in self.values if key.metric == SCORE]
         stepped = sorted((k.nfe, k) for k in rows if k.solver in ("euler", OWN) and k.nfe)
         keys = {at: key for at, most in SAMPLING.items() for nfe, key in stepped if nfe <= most}
-        return keys | {"many": key for key in rows if key.solver == CONVERGED}
+        converged = Key(SCORE, CONVERGED)
+        return keys | {"many": converged} if converged in self.values else keys
 
     def score(self, sampling: str) -> Estimate | None:
         return self.get(self.score_keys.get(sampling))
@@ -151,6 +162,9 @@ class Case:
         """The method, with its steps where it also ran for others."""
         several = sum(other.method == run.method for other in self.runs) > 1
         return f"{run.method} at {run.steps} training steps" if several else run.method
+
+    def key(self, run: Run) -> PictureKey:
+        return self.dataset, self.dim, self.training, run.method, run.steps
 
     def shared(self, key: Key | str) -> Estimate | None:
         """A value that depends on the seed alone, such as a floor, with each seed counted once."""

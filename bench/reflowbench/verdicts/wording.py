@@ -138,8 +138,7 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
 
 def sample_command(verdict: Verdict, origin: Origin) -> str:
     case, run = verdict.case, verdict.use
-    where = case.dataset, case.dim, case.training, run.method, run.steps
-    folder = str(origin.manifest.get("homes", {}).get(where, origin.folder))
+    folder = str(origin.manifest.get("homes", {}).get(case.key(run), origin.folder))
     words = ["reflowbench", "sample", f"./{folder}" if folder.startswith("-") else folder]
     if len(origin.manifest.get("datasets", [])) > 1:
         words += ["-d", case.about.get("spec", case.dataset)]

@@ -1,7 +1,7 @@
 // Draws what report/explorer.py computed; no number is worked out here.
 const toy = JSON.parse(document.getElementById("toy").textContent);
 const slider = document.getElementById("batch");
-const [SOURCE, TARGET] = ["#1c2430", "#aab1bb"];
+const shade = (name) => getComputedStyle(slider).getPropertyValue(name);
 
 // Points arrive as base64 little-endian 16-bit pairs that span the canvas.
 function points(packed) {
@@ -34,6 +34,7 @@ function paint(id, frames, colour, dots) {
 }
 
 function show() {
+  const [SOURCE, TARGET, COLOUR] = ["--ink", "--faint", "--accent"].map(shade);
   const mode = toy.modes[document.querySelector("[name=mode]:checked").value];
   const state = mode.states[slider.value];
   const batch = toy.batches[slider.value];
@@ -41,14 +42,19 @@ function show() {
   const [ends, euler] = [points(state.ends), points(state.euler)];
   const paths = state.paths.map(points);
   const landed = paths.at(-1);
-  paint("pairs", [source, ends], mode.colour, [[ends, TARGET], [source, SOURCE]]);
-  paint("paths", paths, mode.colour, [[target, TARGET], [paths[0], SOURCE]]);
-  paint("euler", [landed, euler], TARGET, [[landed, TARGET], [euler, mode.colour]]);
-  document.getElementById("batch-size").value = batch === 1 ? "1 (independent)" : batch;
+  paint("pairs", [source, ends], COLOUR, [[ends, TARGET], [source, SOURCE]]);
+  paint("paths", paths, COLOUR, [[target, TARGET], [paths[0], SOURCE]]);
+  paint("euler", [landed, euler], TARGET, [[landed, TARGET], [euler, COLOUR]]);
+  const size = batch === 1 ? "1 (independent)" : String(batch);
+  document.getElementById("batch-size").value = size;
+  slider.setAttribute("aria-valuetext", size);
   document.getElementById("cost").textContent = state.cost.toFixed(2);
   document.getElementById("crossings").textContent = state.crossings;
   document.getElementById("error").textContent = state.error.toFixed(2);
 }
 
 document.querySelector(".controls").addEventListener("input", show);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);
+// After Back, the browser restores the controls only once the scripts have run.
+addEventListener("pageshow", () => setTimeout(show));
 show();

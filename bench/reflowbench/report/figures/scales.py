@@ -1,13 +1,13 @@
 """Axis limits and ticks, with plain labels: matplotlib's own log labels are slow to typeset."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from reflowbench.report.estimates import Estimate, number
+from reflowbench.verdicts.estimates import Estimate, number
 
 MOST_TICKS = 6
 
@@ -22,7 +22,7 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
     if linear or most <= 8 * max(least, noise):
         pad = 0.07 * (max(ends) - min(ends)) or 0.1 * abs(most) or 1
         low, high = min(ends) - pad, max(ends) + pad
-        ticks = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
+        ticks = list(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
     elif not noise:
         set_scale("log")
         low, high = max(min(ends), least / 3) / 1.3, min(max(ends), most * 3) * 1.3
@@ -39,17 +39,17 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
     (ax.set_xlim if which == "x" else ax.set_ylim)(low, high)
 
 
-def count_scale(ax: Axes, counts: Collection[float], none: float | None = None) -> None:
-    """A log x axis with ticks at the values used. The one at `none` is labelled so."""
+def count_scale(ax: Axes, counts: Collection[float], names: Mapping[float, str]) -> None:
+    """A log x axis with ticks at the values used, and always at those that have `names`."""
     ticks = sorted(set(counts))
     ax.set_xscale("log")
     ax.set_xlim(ticks[0] / 1.35, ticks[-1] * 1.35)
     room = math.log(1.8 * ticks[-1] / ticks[0]) / MOST_TICKS
-    shown = ticks[:1]
-    for tick in ticks[1:]:
-        if math.log(tick / shown[-1]) >= room:
+    shown = [tick for tick in ticks if tick in names]
+    for tick in ticks:
+        if all(abs(math.log(tick / other)) >= room for other in shown):
             shown.append(tick)
-    set_ticks(ax.xaxis, shown, ["none" if tick == none else number(tick) for tick in shown])
+    set_ticks(ax.xaxis, shown, [names.get(tick) or number(tick) for tick in shown])
 
 
 def set_ticks(axis: Axis, ticks: Sequence[float], labels: Sequence[str]) -> None:

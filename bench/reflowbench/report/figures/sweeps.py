@@ -1,115 +1,157 @@
-"""C, S and V against batch size, dimension and reflow round."""
+"""Charts across the data sets, most with one small panel for each."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
-from reflowbench.report.estimates import Estimate
-from reflowbench.report.figures.chart import FLOOR, Chart, Panel, Point, line
-from reflowbench.report.labels import CONVERGED, GEOMETRY, Key, name
-from reflowbench.report.runs import BASELINE, Case, Run
-from reflowbench.results import SCORE
+import pandas as pd
 
-BOUNDS = (
-    "Lower is straighter for S and V. C cannot fall below the true W2² unless the flow misses the "
-    "target; an estimated W2² is too high."
-)
+from reflowbench.ode import SCHEMES
+from reflowbench.report.figures.chart import Chart, Panel, Points
+from reflowbench.report.figures.style import GREY, HUES, INK, Look
+from reflowbench.report.figures.views import Featured, compute_panel
+from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, name
+from reflowbench.report.match import batch_ladder
+from reflowbench.verdicts.contest import Verdict
+from reflowbench.verdicts.estimates import Estimate, listed, ratio
+from reflowbench.verdicts.runs import Case, Run
+
+NORMAL = "standard normals: √(2/d)"
+# These colours are not those of the usual approaches.
+QUANTITIES = dict(zip(map(name, GEOMETRY), map(Look, HUES[4:], "vPX"), strict=False))
+RELATIVE = f"Each is divided by its value at the left. {GEOMETRY_MEANS}"
+AS_FEATURED = "Each approach is the run in that data set's chart of score against steps."
+
+
+def compute_overview(judged: Mapping[Case, list[Verdict]]) -> Chart:
+    at_4 = (v for verdicts in judged.values() for v in verdicts if v.sampling == "4")
+    panels = [compute_panel(verdict, verdict.case.title) for verdict in at_4]
+    caption = "The middle panel of each data set's chart, side by side. Lower is better."
+    return Chart("compute", "Score at 4 steps against compute", caption, panels)
 
 
 def against_batch(cases: Sequence[Case]) -> Chart:
-    rows = []
-    for case in cases:
-        runs = [run for run in case.main_runs if not run.is_reference]
-        if batches := [run.batch for run in runs if run.batch]:
-            none = min(batches) / 4
-            rows.append([_batch_panel(case, runs, Key(metric), none) for metric in GEOMETRY])
-    caption = (
-        "Lines join one method's batch sizes. A method with no batch stands at “none”, and is "
-        f"carried across for comparison. {BOUNDS}"
-    )
-    return Chart("batch", "Against batch size", caption, rows)
-
-
-def against_dimension(cases: Sequence[Case]) -> Chart:
-    by_dataset = defaultdict(list)
-    for case in cases:
-        by_dataset[case.dataset].append(case)
-    rows = [
-        [_dimension_panel(sweep, metric) for metric in GEOMETRY]
-        for sweep in by_dataset.values()
-        if len(sweep) > 1
+    ladders = {case: ladder for case in cases if len(ladder := batch_ladder(case)) > 1}
+    panels = [
+        Panel(case.title, "coupling batch", "relative value", _relative(ladder))
+        for case, ladder in ladders.items()
     ]
-    caption = (
-        "Each quantity is divided by the dimension, since norms are summed over coordinates. "
-        f"Couplings whose lines meet have stopped making a difference. {BOUNDS}"
-    )
-    return Chart("dimension", "Against dimension", caption, rows)
+    families = [ladder[max(ladder)].family for ladder in ladders.values()]
+    caption = f"C, S and V under {listed(families or [''])}; batch 1 is random pairing. {RELATIVE}"
+    return Chart("batch", "What a larger batch does to the flow", caption, panels, QUANTITIES)
 
 
 def against_round(cases: Sequence[Case]) -> Chart:
-    keys = [*map(Key, GEOMETRY), Key(SCORE, CONVERGED)]
-    rows = [
-        [_round_panel(case, key) for key in keys]
+    panels = [
+        Panel(case.title, "reflow round", "relative value", _relative(chain), xscale="rounds")
         for case in cases
-        if any(run.round for run in case.runs)
+        if len(chain := _rounds(case)) > 1
+    ]
+    caption = f"C, S and V down the longest line of reflows; round 0 is its teacher. {RELATIVE}"
+    return Chart("round", "What each round of reflow does to the flow", caption, panels, QUANTITIES)
+
+
+def against_dimension(cases: Sequence[Case]) -> Chart:
+    sweeps = defaultdict(list)
+    for case in cases:
+        sweeps[", ".join(filter(None, (case.dataset, case.training)))].append(case)
+    panels, methods = [], []
+    for label, sweep in ((label, sweep) for label, sweep in sweeps.items() if len(sweep) > 1):
+        runs = [(c.dim, run) for c in sweep for run in c.main_runs if run.get("straightness")]
+        dims = Counter(run.method for _, run in runs)
+        # Of each approach, the method that ran at the most dimensions, with the largest batch.
+        ranked = sorted(
+            (r for _, r in runs), key=lambda r: (dims[r.method], r.batch or 0, -r.round)
+        )
+        chosen = {run.approach: run.method for run in ranked if not run.is_reference}
+        methods += chosen.values()
+        for metric in GEOMETRY:
+            lines: dict[str, dict[float, Estimate]] = defaultdict(dict)
+            for dim, run in runs:
+                if run.method in chosen.values() and (y := run.get(metric)):
+                    lines[run.approach][dim] = Estimate(y.mean / dim, y.margin / dim)
+            panels.append(Panel(label, "dimension d", f"{name(metric)} / d", lines))
+    caption = (
+        f"Where lines meet, the approach has stopped making a difference. {GEOMETRY_MEANS} Above 3 "
+        f"dimensions V is an upper bound. The methods are {listed(methods or [''])}."
+    )
+    return Chart("dimension", "The flow against dimension", caption, panels)
+
+
+def concentration(facts: pd.DataFrame) -> Chart:
+    def dots(rows: pd.DataFrame) -> Points:
+        return [(row.dim, Estimate(row.value)) for row in rows.itertuples()]
+
+    spreads, removed = (facts[facts["metric"] == m] for m in ("cost_spread", "cost_removed"))
+    normal = {dim: Estimate(math.sqrt(2 / dim)) for dim in spreads["dim"]}
+    batches = sorted(set(removed["batch"]) - {1}, reverse=True)[::4][:3]
+    shares = {f"batch {batch:.0f}": dots(removed[removed["batch"] == batch]) for batch in batches}
+    x, data = "dimension d", {"a data set": dots(spreads)}
+    panels = [
+        Panel("Spread of the pair costs", x, "sd / mean", {NORMAL: normal}, data),
+        Panel("Cost that exact OT removes", x, "share", dots=shares, linear_y=True),
     ]
     caption = (
-        "Round 0 holds the methods with no teacher, and each line starts at its base. "
-        f"{BOUNDS} A converged {name(SCORE)} that rises with the round is drift from the target."
+        "One point for each data set, with no training. The more alike the costs of all pairs "
+        "are, the less a batch can gain by choosing among them."
     )
-    return Chart("round", "Against reflow round", caption, rows)
+    looks = {"a data set": Look(INK, "o"), NORMAL: Look(GREY, dashes=(4, 2))}
+    looks |= dict(zip(shares, QUANTITIES.values(), strict=False))
+    return Chart("concentration", "Why batches gain less in high dimension", caption, panels, looks)
 
 
-def reference_levels(case: Case, key: Key) -> dict[str, Estimate | None]:
-    """The reference methods, and the best value that this quantity can take."""
-    levels = {run.method: run.get(key) for run in case.main_runs if run.is_reference}
-    if key.metric == "transport_cost" and case.optimum:
-        levels[name(case.optimum[0])] = case.optimum[1]
-    return levels | {FLOOR: case.shared(f"{key.metric}_floor")}
-
-
-def _label(cases: Sequence[Case], metric: str) -> str:
-    bound = any(run.variance_is_bound for case in cases for run in case.main_runs)
-    return "V or its upper bound" if bound and metric == "target_variance" else name(metric)
-
-
-def _series(runs: Iterable[Run], parameter: str) -> list[list[Run]]:
-    series = defaultdict(list)
-    for run in runs:
-        series[run.series(parameter), run.steps].append(run)
-    return list(series.values())
-
-
-def _batch_panel(case: Case, runs: Sequence[Run], key: Key, none: float) -> Panel:
-    lines = [
-        line((run.method, run.batch or none, run.get(key)) for run in series)
-        for series in _series(runs, "batch")
+def euler_errors(featured: Mapping[Case, Featured]) -> Chart:
+    panels = [
+        Panel(case.title, "Euler steps", "solver error", _curves(runs, "solver_error", "euler"))
+        for case, runs in featured.items()
     ]
-    levels = {run.method: run.get(key) for run in runs if not run.batch}
-    levels |= reference_levels(case, key)
-    return Panel(case.title, "coupling batch", _label([case], key.metric), lines, levels, none=none)
+    caption = f"The distance from the flow's own converged end. {AS_FEATURED}"
+    return Chart("nfe", "Solver error against Euler steps", caption, panels)
 
 
-def _dimension_panel(sweep: Sequence[Case], metric: str) -> Panel:
-    points = defaultdict(list)
-    for case in sweep:
-        values = {run.method: run.get(metric) for run in case.main_runs}
-        for label, y in (values | reference_levels(case, Key(metric))).items():
-            if y:
-                each = Estimate(y.mean / case.dim, y.margin / case.dim)
-                points[label].append(Point(label, case.dim, each))
-    lines = [line(of_label) for of_label in points.values()]
-    return Panel(sweep[0].dataset, "dimension d", f"{_label(sweep, metric)} / d", lines)
+def solver_errors(cases: Sequence[Case]) -> Chart:
+    panels, methods = [], []
+    for case in cases:
+        run = case.main_runs[0]
+        lines = {solver: line for solver in SCHEMES if (line := run.curve("solver_error", solver))}
+        if len(lines) > 1:
+            panels.append(Panel(case.title, "calls (NFE)", "solver error", lines))
+            methods.append(run.method)
+    caption = f"At equal calls of the network, for {listed(methods or [''])}."
+    looks = dict(zip(SCHEMES, map(Look, HUES[4:], "vPX<"), strict=False))
+    return Chart("solvers", "Higher-order solvers", caption, panels, looks)
 
 
-def _round_panel(case: Case, key: Key) -> Panel:
-    runs = [run for run in case.main_runs if not run.is_reference]
-    bases = [run for run in runs if not run.round]
-    chains = [[run] for run in bases]
-    for series in _series((run for run in runs if run.round), "rounds"):
-        spec = series[0].method
-        named = spec if "base=" in spec else f"base={BASELINE})"
-        own = [run for run in bases if any(f"base={run.method}{end}" in named for end in ",)")]
-        chains.append(own + series)
-    lines = [line((run.method, run.round, run.get(key)) for run in chain) for chain in chains]
-    label = _label([case], key.metric) + (", many steps" if key.solver else "")
-    return Panel(case.title, "reflow round", label, lines, reference_levels(case, key), "rounds")
+def variance_over_t(featured: Mapping[Case, Featured]) -> Chart:
+    panels = [
+        Panel(case.title, "t", "variance", _curves(runs, "target_variance_at"), xscale="linear")
+        for case, runs in featured.items()
+    ]
+    caption = (
+        "The variance of the training target that no network can remove, at each time. V is the "
+        f"area under the curve. {AS_FEATURED}"
+    )
+    return Chart("variance_over_t", "Target variance over time", caption, panels)
+
+
+def _curves(runs: Featured, metric: str, solver: str = "") -> dict[str, dict[float, Estimate]]:
+    return {side: run.curve(metric, solver) for side, run in runs.items()}
+
+
+def _relative(runs: Mapping[int, Run]) -> dict[str, dict[float, Estimate | None]]:
+    first = runs[min(runs)]
+    return {
+        name(metric): {x: ratio(r.by_seed(metric), first.by_seed(metric)) for x, r in runs.items()}
+        for metric in GEOMETRY
+    }
+
+
+def _rounds(case: Case) -> dict[int, Run]:
+    """The longest series of reflow's rounds, by round, with the teacher of its first."""
+    series: dict[str, dict[int, Run]] = defaultdict(dict)
+    for run in case.main_runs:
+        if run.approach.split(" + ")[-1] == "reflow":
+            series[run.about.get("round_series", run.method)][run.round] = run
+    chain = max(series.values(), key=len, default={})
+    teacher = chain[min(chain)].about.get("teacher") if chain else None
+    return {run.round: run for run in case.main_runs if run.method == teacher} | chain

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from reflowbench.report.document import Table, Value
-from reflowbench.report.estimates import Estimate
+from reflowbench.verdicts.estimates import Estimate
 
 
 def table(block: Table) -> str:

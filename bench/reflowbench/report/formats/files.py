@@ -6,7 +6,7 @@ from reflowbench.report.formats import csv, html, latex, markdown
 
 def render(document: Document) -> dict[str, bytes]:
     texts = {"report.html": html.page(document), "report.md": markdown.page(document)}
-    for table in document.every(Table):
+    for table in (table for table in document.every(Table) if not table.excerpt):
         texts[f"tables/{table.name}.csv"] = csv.table(table)
         texts[f"tables/{table.name}.md"] = markdown.table(table)
         texts[f"tables/{table.name}.tex"] = latex.table(table)

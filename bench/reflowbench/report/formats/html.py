@@ -6,7 +6,7 @@ import io
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from reflowbench.report.document import Document
+from reflowbench.report.document import Document, show
 
 
 def page(document: Document) -> str:
@@ -19,14 +19,13 @@ def page(document: Document) -> str:
     )
     environment.filters["data_url"] = _data_url
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters["anchor"] = lambda title: title.lower().replace(" ", "-")
-    return environment.get_template("page.html").render(document=document)
+    environment.filters["show"] = show
+    anchors = {section.title: section.anchor for section in document.sections if section.is_case}
+    return environment.get_template("page.html").render(document=document, anchors=anchors)
 
 
 def _data_url(png: bytes) -> str:
-    """Lossless WebP is a quarter smaller than PNG, but its sides are limited."""
+    """Lossless WebP is a quarter smaller than PNG."""
     picture, webp = Image.open(io.BytesIO(png)), io.BytesIO()
-    if max(picture.size) >= 2**14:
-        return "data:image/png;base64," + base64.b64encode(png).decode()
     picture.save(webp, "webp", lossless=True, quality=30)
     return "data:image/webp;base64," + base64.b64encode(webp.getvalue()).decode()

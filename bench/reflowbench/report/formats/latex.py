@@ -1,15 +1,17 @@
-"""Tables and paragraphs for pdflatex, which needs booktabs, and graphicx to fit wide tables."""
+"""Tables and paragraphs for pdflatex, with booktabs and graphicx."""
 
+import math
+import textwrap
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import replace
+from string import ascii_lowercase
 
-from reflowbench.report.document import Table
+from reflowbench.report.document import Best, Row, Table, show
+from reflowbench.report.labels import spelled
 
-ROWS_A_PAGE, WRAPPED_ROWS_A_PAGE, FLOATS_HELD = 45, 10, 16
-# In characters: the longest cell that is not wrapped, a wrapped column, and a table that stays
-# legible when it is shrunk to the line's width.
-WRAP_BEYOND, WRAPPED, WIDEST = 64, 35, 120
+LINES_A_PAGE, FLOATS_HELD = 42, 16
+# In characters: the widest column, and the widest table that fits a page of `article`.
+WRAPPED, WIDEST = 26, 88
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -31,8 +33,16 @@ ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "²": "$^2$",
     "√": r"$\surd$",
     "→": r"$\to$",
+    "°": r"$^\circ$",
 }
 ACCENTS = {"\u0300": "`", "\u0301": "'", "\u0302": "^", "\u0303": "~", "\u0308": '"', "\u0327": "c"}
+# The Greek letters that TeX has names for.
+GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+GREEK += "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+ESCAPES |= {
+    letter: rf"$\{name}$"
+    for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", GREEK.split(), strict=True)
+}
 
 
 def escape(text: str) -> str:
@@ -45,14 +55,22 @@ def paragraph(text: str) -> str:
 
 
 def table(block: Table) -> str:
-    """A float, shrunk to the line's width if need be. A long or wide table becomes several."""
-    floats = [tabular for part in _column_groups(block) for tabular in _tabulars(part)]
-    caption = rf"\caption{{{escape(f'{block.title}. {block.caption}')}}}\label{{tab:{block.name}}}"
+    """A float in the text's own size. A long or wide table becomes several."""
+    flags = sorted({flag for record in block.records for flag in _flags(record)})
+    marks = dict(zip(flags, ascii_lowercase, strict=False))
+    key = "".join(rf" $^{mark}$~{escape(flag)}." for flag, mark in marks.items())
+    key = key and f" Flags:{key}"
+    floats = [
+        part for columns in _column_groups(block) for part in _tabulars(block, columns, marks)
+    ]
+    caption = escape(f"{block.title}. {block.caption}") + key
     lines = [r"% \usepackage{booktabs,graphicx}"]
     for index, tabular in enumerate(floats):
+        first = rf"\caption{{{caption}}}\label{{tab:{block.name}}}"
         lines += [
-            r"\begin{table}\centering\footnotesize\providecommand{\resizebox}[3]{#3}",
-            rf"{escape(block.title)}, continued." if index else caption,
+            r"\begin{table}\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"\providecommand{\resizebox}[3]{#3}",
+            rf"{escape(block.title)}, continued.{key}" if index else first,
             r"\par\smallskip" + FIT,
             tabular + "}",
             r"\end{table}",
@@ -62,54 +80,99 @@ def table(block: Table) -> str:
     return "\n".join(lines + [r"\clearpage"] * (len(floats) > 1)) + "\n"
 
 
-def _column_groups(block: Table) -> Iterator[Table]:
-    """Narrow tables, each led by the first columns, as many as tell the rows apart."""
-    printed, count = block.printed, len(block.columns)
-    widths = [
-        3 + max(len(heading), WRAPPED if width > WRAP_BEYOND else width)
-        for heading, width in zip(block.columns, _widths(printed), strict=True)
-    ]
-    telling = (n for n in range(1, count) if len({tuple(r[:n]) for r in printed}) == len(printed))
-    leading = next(telling, None)
-    if block.prominent or leading is None:
-        yield block
-        return
-    room = max(WIDEST - sum(widths[:leading]), WIDEST // 2)
-    groups = [[leading]]
-    for column in range(leading + 1, count):
-        if sum(widths[groups[-1][0] : column + 1]) > room:
-            groups.append([])
-        groups[-1].append(column)
-    for group in groups:
-        kept = [*range(leading), *group]
-        rows = [[row[column] for column in kept] for row in block.rows]
-        yield replace(block, columns=[block.columns[column] for column in kept], rows=rows)
+def _flags(record: Row) -> list[str]:
+    return list(filter(None, show(record.get("flags")).split(", ")))
 
 
-def _tabulars(block: Table) -> Iterator[str]:
-    """One for each page of rows."""
-    printed = block.printed
-    wrapped = [width > WRAP_BEYOND for width in _widths(printed)]
-    layout = "".join(
-        "p{5cm}" if wrap else "r" if numeric else "l"
-        for numeric, wrap in zip(block.numeric, wrapped, strict=True)
+def _width(block: Table, column: str) -> int:
+    """In characters. A heading wraps between its words."""
+    texts = [*column.split(), *(show(record.get(column)) for record in block.records)]
+    return min(max(map(len, texts)), WRAPPED)
+
+
+def _column_groups(block: Table) -> Iterator[list[str]]:
+    """Narrow tables, each led by the first columns, as many as tell a case's rows apart."""
+    columns = [column for column in block.headings if column != "flags"]
+    widths = {column: _width(block, column) + 2 for column in columns}
+
+    def tell_apart(first: list[str]) -> bool:
+        groups = block.groups.values()
+        return all(len({tuple(map(r.get, first)) for r in rows}) == len(rows) for rows in groups)
+
+    count = next((n for n in range(1, len(columns)) if tell_apart(columns[:n])), 1)
+    leading, rest = columns[:count], columns[count:]
+    room = max(WIDEST - sum(map(widths.__getitem__, leading)), WIDEST // 3)
+    group: list[str] = []
+    for column in rest:
+        if group and sum(map(widths.__getitem__, [*group, column])) > room:
+            yield leading + group
+            group = []
+        group.append(column)
+    yield leading + group
+
+
+def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterator[str]:
+    """One for each page of rows, which stand under the title of their case."""
+    sides = ["r" if column in block.numeric else "l" for column in columns]
+    headings = (
+        _stack(textwrap.wrap(column, max(_width(block, column), 8)), side, "b")
+        for column, side in zip(columns, sides, strict=True)
     )
-    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (block.columns, *printed))
-    most = WRAPPED_ROWS_A_PAGE if any(wrapped) else ROWS_A_PAGE
-    opening = rf"\begin{{tabular}}{{{layout}}}\toprule", header + r" \midrule"
-    for start in range(0, len(rows), most):
-        yield "\n".join((*opening, *rows[start : start + most], r"\bottomrule\end{tabular}"))
+    opening = (
+        rf"\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}\toprule",
+        " & ".join(headings) + r" \\",
+    )
+    # Flags stand beside the scores, or beside the row's name in a table that has none.
+    flagged = [column for column in columns if column.startswith("score")] or columns[:1]
+    pages: list[list[str]] = []
+    used = math.inf
+    for case, records in block.groups.items():
+        title = _stack(textwrap.wrap(case, WIDEST - 10), "l", "t")
+        for index, record in enumerate(records):
+            cells = {column: _wrap(show(record.get(column))) for column in columns}
+            height = max(map(len, cells.values()))
+            if used + height > LINES_A_PAGE:
+                pages.append([])
+                used = 0
+            if not (index and used):
+                pages[-1].append(
+                    rf"\midrule\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {title}}} \\"
+                )
+                used += 1.5
+            mark = "".join(marks.get(flag, "") for flag in _flags(record))
+            texts = (
+                r"\bfseries\boldmath " * isinstance(record.get(column), Best)
+                + _stack(cells[column], "l", "t")
+                + f"$^{{{mark}}}$" * bool(mark and cells[column] and column in flagged)
+                for column in columns
+            )
+            pages[-1].append(" & ".join(texts) + r" \\")
+            used += height
+    return ("\n".join((*opening, *rows, r"\bottomrule\end{tabular}")) for rows in pages)
 
 
-def _widths(printed: list[list[str]]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*printed, strict=True)]
+def _wrap(text: str) -> list[str]:
+    """A cell's lines. One that is endless, such as an error, is cut: the CSV has it all."""
+    return textwrap.wrap(text, WRAPPED, max_lines=LINES_A_PAGE // 4, placeholder=" ...")
+
+
+def _stack(lines: list[str], side: str, anchor: str) -> str:
+    text = r"\\".join(map(escape, lines))
+    return (
+        rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}"
+        if lines[1:]
+        else text
+    )
 
 
 def _character(character: str) -> str:
     if character in ESCAPES or " " <= character <= "~":
         return ESCAPES.get(character, character)
-    parts = unicodedata.normalize("NFD", character)
+    # This also turns the micro sign into the Greek letter.
+    parts = unicodedata.normalize("NFKD", character)
     if parts[0].isascii() and parts[1:] in ACCENTS:
         return rf"\{ACCENTS[parts[1:]]}{{{parts[0]}}}"
+    if parts in ESCAPES:
+        return ESCAPES[parts]
     # pdflatex stops at a character that its fonts lack.
-    return f"{{[}}U+{ord(character):04X}{{]}}"
+    return "".join(map(_character, spelled(character)))

@@ -2,7 +2,9 @@
 
 import re
 
-from reflowbench.report.document import Block, Bullets, Document, Explorer, Figure, Table, Text
+from reflowbench.report import document as parts
+from reflowbench.report.answer import Answer
+from reflowbench.report.document import Best, Block, Document, Figure, Table, Value, show
 
 # Longer tables are linked from report.md, which has no way to fold them.
 MOST_ROWS = 40
@@ -15,34 +17,57 @@ def escape(text: str) -> str:
 
 
 def table(block: Table) -> str:
-    rule = ["--:" if numeric else "---" for numeric in block.numeric]
-    header, *rows = ([escape(cell) for cell in row] for row in (block.columns, *block.printed))
-    lines = ("|" + "|".join(row) + "|" for row in (header, rule, *rows))
-    return "\n".join((_caption(block), "", *lines, ""))
+    return f"{_caption(block)}\n\n{_grid(block, block.columns)}\n"
 
 
 def page(document: Document) -> str:
-    parts = [f"# {escape(document.title)}"]
+    texts = [f"# {escape(document.title)}"]
     for section in document.sections:
-        parts += [f"## {escape(section.title)}", *map(_block, section.blocks)]
-    return "\n\n".join(parts) + "\n"
+        texts += [f"## {escape(section.title)}", *map(_block, section.blocks)]
+    return "\n\n".join(filter(None, texts)) + "\n"
+
+
+def _grid(block: Table, columns: list[str]) -> str:
+    rule = ["--:" if column in block.numeric else "---" for column in columns]
+    rows = ([_cell(record.get(column)) for column in columns] for record in block.records)
+    return "\n".join(f"|{'|'.join(row)}|" for row in (map(escape, columns), rule, *rows))
+
+
+def _cell(value: Value) -> str:
+    return f"**{value}**" if isinstance(value, Best) else escape(show(value))
 
 
 def _caption(block: Table | Figure) -> str:
     return f"**{escape(block.title)}.** {escape(block.caption)}"
 
 
+def _answer(answer: Answer, brief: bool) -> str:
+    lines = [f"**{escape(answer.title)}** ({escape(answer.scale)})", ""]
+    for c in answer.choices:
+        more = c.doubts if brief else [c.how_sure, c.lead, c.settle, *c.doubts]
+        text = f"{c.headline}. Use {c.use}, which scores {c.score}. {' '.join(more)}"
+        lines.append(f"- At {c.steps}: {escape(text)}")
+    lines += [f"- {escape(note)}" for note in answer.notes]
+    if answer.command and not brief:
+        lines += ["", "To sample:", "", *(f"    {line}" for line in answer.command.splitlines())]
+    return "\n".join(lines)
+
+
 def _block(block: Block) -> str:
     match block:
-        case Text():
+        case parts.Text():
             return escape(block.text)
-        case Bullets():
-            return "\n".join(f"- {escape(item)}" for item in block.items)
-        case Table() if len(block.rows) > MOST_ROWS and not block.prominent:
-            return f"{_caption(block)} [All {len(block.rows)} rows](tables/{block.name}.md)."
+        case parts.Terms():
+            return "\n".join(f"- **{escape(t)}**: {escape(m)}" for t, m in block.meanings.items())
+        case parts.Answers():
+            return "\n\n".join(_answer(answer, block.brief) for answer in block.answers)
         case Table():
-            return table(block).rstrip()
+            links = (f"[{kind}](tables/{block.name}.{kind})" for kind in ("md", "csv", "tex"))
+            grid = _grid(block, block.headings if block.excerpt else block.columns)
+            shown = f"\n\n{grid}" if len(block.records) <= MOST_ROWS or block.unfolded else ""
+            return f"{_caption(block)} ({', '.join(links)}){shown}"
         case Figure():
-            return f"![{escape(block.title)}](figures/{block.name}.png)\n\n{_caption(block)}"
-        case Explorer():
+            picture = f"![{escape(block.title)}](figures/{block.name}.png)"
+            return f"{picture}\n\n{_caption(block)} ([pdf](figures/{block.name}.pdf))"
+        case parts.Explorer():
             return "The explorer needs a browser: open [report.html](report.html#explorer)."

@@ -1,14 +1,18 @@
 """The theory's diagnostics, the fit checks, and whatever else a plugin recorded."""
 
+import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
-from reflowbench.report.document import Table, table
-from reflowbench.report.facts import Facts
-from reflowbench.report.labels import IS_BOUND, OPTIMA, Key, name
-from reflowbench.report.runs import CHARGES, Case, Run
+import pandas as pd
+
+from reflowbench.report.document import Row, Table, table
+from reflowbench.report.labels import IS_BOUND, OPTIMA, name
 from reflowbench.report.tables import flows
-from reflowbench.report.tables.rows import Row, about, by_run, metrics
+from reflowbench.report.tables.rows import about, by_run, metrics
 from reflowbench.report.tables.sampling import BASELINES, quality_metrics
+from reflowbench.verdicts.estimates import ALPHA, Estimate
+from reflowbench.verdicts.runs import CHARGES, Case, Key, Run
 
 BOUND = ("acceleration", "lipschitz")
 BOUND_NFE = 4
@@ -27,9 +31,16 @@ FIT = (
     "mean_gap",
     "covariance_gap",
     "copy_ratio",
+    "stray_share",
+    "wild_share",
+    "condition_dependence",
 )
 # Shown through the columns that are derived from them.
 DERIVED = ("path_energy", "coupling_energy", IS_BOUND, *OPTIMA)
+
+
+def diagnostic_tables(cases: Sequence[Case]) -> list[Table | None]:
+    return [make(cases) for make in (bound_table, pair_table, fit_table, recorded_table)]
 
 
 def bound_table(cases: Sequence[Case]) -> Table | None:
@@ -68,22 +79,25 @@ def recorded_table(cases: Sequence[Case]) -> Table | None:
 
     def measure(case: Case, run: Run) -> Row:
         own = [key.metric for key in run.values if key == Key(key.metric)]
-        taken = {*about(case, run), "flags"}
+        taken = about(case, run)
         return {m + " (recorded)" * (m in taken): run.get(m) for m in own if m not in shown}
 
     caption = "Every other quantity, under the name that its plugin gave it."
-    return table("recorded", "Recorded by the couplings", caption, by_run(cases, measure))
+    return table("recorded", "Recorded by plugins", caption, by_run(cases, measure))
 
 
-def concentration_table(facts: Sequence[Facts]) -> Table | None:
-    batches = sorted({batch for data in facts for batch in data.removed})
-    rows = []
-    for data in facts:
-        row: Row = {"data": data.dataset, "d": data.dim, "cost spread": data.spread}
-        row["√(2/d)"] = data.normal_spread
-        rows.append(row | {f"B = {batch}": data.removed.get(batch) for batch in batches})
+def concentration_table(facts: pd.DataFrame) -> Table | None:
+    width = NormalDist().inv_cdf(1 - ALPHA / 2)
+    rows: dict[tuple[str, int], Row] = {}
+    for fact in facts.sort_values("batch", na_position="first").itertuples():
+        row = rows.setdefault((fact.dataset, fact.dim), {"data": fact.dataset, "d": fact.dim})
+        row["√(2/d)"] = math.sqrt(2 / fact.dim)
+        column = name(fact.metric) if math.isnan(fact.batch) else f"B = {fact.batch:.0f}"
+        row[column] = Estimate(fact.value, width * fact.stderr)
     caption = (
         "The relative spread of the pair costs, and the share of the independent cost that exact "
         "OT removes at batch B. ± is a 95% Monte Carlo interval."
     )
-    return table("concentration", "What a batch can remove", caption, rows)
+    return table(
+        "concentration", "What a batch can remove", caption, (rows[at] for at in sorted(rows))
+    )

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reflowbench.report.document import Table, table
-from reflowbench.report.estimates import Estimate, ratio
-from reflowbench.report.labels import GEOMETRY, OPTIMA, name
-from reflowbench.report.runs import BASELINE, Case, Run
-from reflowbench.report.tables.rows import Row, about, by_run, metrics
+from reflowbench.report.document import Row, Table, table
+from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
+from reflowbench.report.tables.rows import about, by_run, metrics
+from reflowbench.results import NEITHER
+from reflowbench.verdicts.estimates import Estimate, ratio
+from reflowbench.verdicts.runs import Case, Run
 
 COLUMNS = ("coupling_cost", *GEOMETRY, "heldout_loss", "map_error", "npe")
 
@@ -19,16 +20,16 @@ def geometry_table(cases: Sequence[Case]) -> Table | None:
         for optimum in OPTIMA:
             row[name(optimum)] = run.get(optimum)
             row[f"C / {name(optimum)}"] = ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
-        return row | {"V is only a bound": "yes" if run.variance_is_bound else None}
+        return row | {"V is only a bound": "yes" if any(run.by_seed(IS_BOUND).values()) else None}
 
     caption = (
+        f"{GEOMETRY_MEANS} "
         "C over W2² is 1 for the optimal map. An estimated W2² comes from finite samples and is "
         "too high, the more so in high dimension. Map error is in percent of the target's "
         "variance. NPE is |path energy - W2²| / W2², with the estimate where W2² is unknown."
     )
-    return table(
-        "geometry", "Cost, straightness and variance", caption, by_run(cases, measure, True)
-    )
+    rows = by_run(cases, measure, [name("straightness"), name("target_variance")])
+    return table("geometry", "Cost, straightness and variance", caption, rows)
 
 
 def ideal_table(cases: Sequence[Case]) -> Table | None:
@@ -44,7 +45,7 @@ def ideal_table(cases: Sequence[Case]) -> Table | None:
         "A ratio far from 1 means that the numbers describe the network, not the coupling. "
         "The entropic ideal has an endless batch, so that ratio also shows what a finite one costs."
     )
-    return table("ideal", "Learned over ideal", caption, by_run(cases, measure, True))
+    return table("ideal", "Learned over ideal", caption, by_run(cases, measure))
 
 
 def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | None:
@@ -54,15 +55,19 @@ def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | Non
         f"{study.get('published_source') or 'see the study'}"
     )
     rows = _published(study.get("published") or [], cases)
-    return table("published", "Beside the published table", caption, rows, prominent=True)
+    return table("published", "Beside the published table", caption, rows, unfolded=True)
 
 
 def _is_ideal_of(ideal: Run, run: Run) -> bool:
-    """Plain `ideal` is the independent coupling's, and one with fields that of the same fields."""
-    if ideal.family != "ideal" or run.is_reference or run.round:
+    """An exact field with no settings is random pairing's; one with settings, their coupling's."""
+    exact = (
+        ideal.is_reference and not ideal.round and not any(ideal.by_seed("total_steps").values())
+    )
+    if not exact:
         return False
-    fields = ideal.method.partition("(")[2]
-    return run.method.endswith((f" {fields}", f"({fields}")) if fields else run.method == BASELINE
+    if settings := ideal.method.removeprefix(ideal.family)[1:]:
+        return run.approach == "coupling" and run.method.endswith((f" {settings}", f"({settings}"))
+    return run.approach == NEITHER
 
 
 def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iterator[Row]:
@@ -86,9 +91,9 @@ def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iter
                     "difference": (ours.mean - theirs.mean) / theirs.margin
                     if theirs.margin
                     else None,
-                    "flags": ", ".join(run.warnings),
                 }
             )
         if not runs:
-            missing: Row = {"data": entry["dataset"], "d": None, "method": entry["method"]}
-            yield missing | {"steps": None} | common | {"ours": "no result"}
+            missing: Row = {"data": entry["dataset"], "d": None, "training": None}
+            missing |= {"method": entry["method"], "steps": None, "flags": None}
+            yield missing | common | {"ours": "no result"}

@@ -1,32 +1,46 @@
 """The columns that say what a row is about, and tables with one row a run."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import astuple
 
-from reflowbench.report.document import Value
+from reflowbench.report.document import Best, Row
 from reflowbench.report.labels import name
-from reflowbench.report.runs import Case, Run
-
-Row = dict[str, Value]
+from reflowbench.verdicts.estimates import Estimate
+from reflowbench.verdicts.runs import Case, Run
 
 
 def about(case: Case, run: Run | None = None) -> Row:
-    where: Row = {"data": case.dataset, "d": case.dim}
-    return where | ({"method": run.method, "steps": run.steps} if run else {})
+    where: Row = {"data": case.dataset, "d": case.dim, "training": case.training}
+    if run is None:
+        return where
+    return where | {"method": run.method, "steps": run.steps, "flags": ", ".join(run.warnings)}
 
 
 def by_run(
-    cases: Sequence[Case], measure: Callable[[Case, Run], Row], controls: bool = False
+    cases: Sequence[Case], measure: Callable[[Case, Run], Row], lowest: Collection[str] = ()
 ) -> Iterator[Row]:
-    """A row for each run that has a value, marked if its seeds failed or were flagged."""
-    measured = [
-        (case, run, values)
-        for case in cases
-        for run in (case.runs if controls else case.main_runs)
-        if set((values := measure(case, run)).values()) - {None}
-    ]
-    blank: Row = {column: None for _, _, values in measured for column in values}
-    for case, run, values in measured:
-        yield about(case, run) | blank | values | {"flags": ", ".join(run.warnings)}
+    """A row for each run that has a value. In the columns `lowest`, each case's best is marked."""
+    for case in cases:
+        rows = {run: row for run in case.runs if set((row := measure(case, run)).values()) - {None}}
+        for column in lowest:
+            entered = {
+                run: value
+                for run, row in rows.items()
+                if isinstance(value := row.get(column), Estimate)
+                and math.isfinite(value.mean)
+                and not run.is_reference
+            }
+            if len(entered) > 1:
+                best = min(entered, key=lambda run: entered[run].mean)
+                rows[best][column] = Best(*astuple(entered[best]))
+        yield from (about(case, run) | row for run, row in rows.items())
+
+
+def baseline(case: Case, label: str, values: Row) -> Iterator[Row]:
+    """A row for something that is no method, such as the floor, if it has a value."""
+    if any(values.values()):
+        yield about(case) | {"method": f"({label})", "steps": None, "flags": None} | values
 
 
 def metrics(run: Run, names: Sequence[str]) -> Row:

@@ -1,37 +1,94 @@
 """Sample quality, and what each solver needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from reflowbench.ode import SCHEMES
-from reflowbench.report.document import Table, Value, table
-from reflowbench.report.labels import CONVERGED, REGIMES, Key, name, score_at
-from reflowbench.report.runs import Case, Run
-from reflowbench.report.tables.rows import Row, about, by_run
-from reflowbench.results import SCORE
+from reflowbench.report.answer import between_keys
+from reflowbench.report.columns import PERCENTS, ZEROS, Column
+from reflowbench.report.document import Row, Table, Value, table
+from reflowbench.report.labels import name
+from reflowbench.report.tables.rows import about, baseline, by_run
+from reflowbench.results import CONVERGED, SCORE
+from reflowbench.verdicts.estimates import number
+from reflowbench.verdicts.runs import Case, Key, Run
+from reflowbench.verdicts.wording import STEPS
 
-BASELINES = {"floor": "real against real", "gaussian": "fitted Gaussian", "mean": "the mean"}
+BASELINES = {"floor": "floor", "gaussian": "fitted Gaussian", "mean": "the mean"}
+BETWEEN = {"floor": "floor", "unmoved": "source rows, unmoved", "ot": "exact-OT interpolation"}
 TOLERANCE = 0.05
 
 
 def score_table(cases: Sequence[Case]) -> Table | None:
-    def measure(case: Case, run: Run) -> Row:
-        scores: Row = {score_at(regime): run.get(key) for regime, key in REGIMES.items()}
-        return {"seeds": len(run.devices)} | scores | {name(case.clock): run.get(case.clock)}
+    headings = {at: f"score, {steps}" for at, steps in STEPS.items()}
+
+    def measure(_: Case, run: Run) -> Row:
+        scores: Row = {heading: run.score(at) for at, heading in headings.items()}
+        cost: Row = {"seeds": len(run.devices), "seconds": run.seconds or None}
+        return {"approach": run.approach} | scores | cost
+
+    def rows(case: Case) -> Iterator[Row]:
+        yield from by_run([case], measure, list(headings.values()))
+        for end, label in BASELINES.items():
+            level = case.shared(f"{SCORE}_{end}")
+            yield from baseline(case, label, dict.fromkeys(headings.values(), level))
 
     caption = (
-        f"The score that verdicts use. {name(SCORE)} is unbiased, so it scatters around 0 for a "
-        "perfect sampler. Steps are per stage."
+        "The score on held-out data, where lower is better, with a 95% interval over seeds. It is "
+        "unbiased, so a very good sampler can fall below 0. Bold marks the lowest mean."
     )
-    return table("scores", "Few-step quality", caption, by_run(cases, measure, controls=True))
+    return table("scores", "Every run's score", caption, (r for c in cases for r in rows(c)))
+
+
+def between_table(cases: Sequence[Case]) -> Table | None:
+    def rows(case: Case) -> Iterator[Row]:
+        keys = {f"time {label}": key for label, key in between_keys(case).items()}
+        yield from by_run([case], lambda _, run: {t: run.get(k) for t, k in keys.items()}, keys)
+        for end, label in BETWEEN.items():
+            levels = between_keys(case, f"between_score_{end}").items()
+            yield from baseline(case, label, {f"time {t}": case.shared(k) for t, k in levels})
+
+    caption = (
+        "The score of each flow, stopped on its way, against the rows that were seen at that "
+        "time and never trained on. A flow that follows the data beats unmoved source rows and "
+        "comes near the floor."
+    )
+    title = "Between source and target"
+    return table("between", title, caption, (row for case in cases for row in rows(case)))
+
+
+def column_table(columns: Mapping[Case, list[Column]]) -> Table | None:
+    def rows(case: Case, column: Column) -> Iterator[Row]:
+        summaries = {"real": column.real} | {
+            f"{run.method}, {STEPS[at]}": summary for at, (run, summary) in column.sampled.items()
+        }
+        for source, summary in summaries.items():
+            row = about(case) | {"column": column.name, "kind": column.kind, "values": source}
+            row |= {f"{p}%": float(summary[PERCENTS.index(p)]) for p in (0, 5, 50, 95, 100)}
+            yield row | {"share of zeros": number(float(summary[ZEROS]), 2)}
+
+    caption = "Quantiles in the data's own units: real rows, then one seed of each method to use."
+    every = (row for case, own in columns.items() for column in own for row in rows(case, column))
+    return table("columns", "Real and sampled values, column by column", caption, every)
 
 
 def quality_table(cases: Sequence[Case]) -> Table | None:
+    measured = quality_metrics(cases)
+
+    def measure(_: Case, run: Run) -> Row:
+        many = run.score_keys.get("many", Key(SCORE, CONVERGED))
+        return {name(metric): run.get(many._replace(metric=metric)) for metric in measured}
+
+    def rows(case: Case) -> Iterator[Row]:
+        for end, label in BASELINES.items():
+            yield from baseline(case, label, {name(m): case.shared(f"{m}_{end}") for m in measured})
+        yield from by_run([case], measure, [SCORE, name("mmd")])
+
     caption = (
-        "Converged samples against held-out data, under each data set's floor and trivial "
+        "Samples at many steps against held-out data, under each data set's floor and trivial "
         "baselines. The variance ratio, precision and coverage should be near the floor's value; "
         "the rest are distances. Down the reflow rounds, this is the drift from the target."
     )
-    return table("quality", "Converged sample quality", caption, _quality(cases))
+    return table("quality", "Sample quality", caption, (r for c in cases for r in rows(c)))
 
 
 def solver_table(cases: Sequence[Case]) -> Table | None:
@@ -67,17 +124,7 @@ def nfe_needed(run: Run, solver: str, tolerance: float) -> Value:
 
 
 def quality_metrics(cases: Sequence[Case]) -> list[str]:
-    keys = (key for case in cases for run in case.runs for key in run.values)
-    return list(dict.fromkeys(key.metric for key in keys if key.solver == CONVERGED))
-
-
-def _quality(cases: Sequence[Case]) -> Iterator[Row]:
-    measured = quality_metrics(cases)
-    for case in cases:
-        for suffix, label in BASELINES.items():
-            values: Row = {name(m): case.shared(f"{m}_{suffix}") for m in measured}
-            if any(values.values()):
-                yield about(case) | {"method": f"({label})", "steps": None} | values
-        yield from by_run(
-            [case], lambda _, r: {name(m): r.get(Key(m, CONVERGED)) for m in measured}
-        )
+    runs = (run for case in cases for run in case.runs)
+    many = {run: run.score_keys.get("many", Key(SCORE, CONVERGED)) for run in runs}
+    found = (key.metric for run, row in many.items() for key in run.values if key[1:] == row[1:])
+    return list(dict.fromkeys([SCORE, *found]))
