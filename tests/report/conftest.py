@@ -32,7 +32,9 @@ def measurements(rng, level, between):
     values |= {"target_variance": near(level / 9), "w2_mean": 2.0, "mmd_floor": 0.0}
     values |= {name: near(0.1) for name in ("lipschitz", "crossings", "stray_share", "=steps|$")}
     values |= {("mmd", "reference"): near(0.01)}
-    values |= {("target_variance_at", "", None, t): near(level * t * (1 - t)) for t in (0.1, 0.5, 0.9)}
+    values |= {
+        ("target_variance_at", "", None, t): near(level * t * (1 - t)) for t in (0.1, 0.5, 0.9)
+    }
     for nfe in (1, 2, 4, 8, 16, 32):
         values["score", "euler", nfe] = near(0.05 + level / nfe**2)
         values["solver_error", "euler", nfe] = near(level / 30 / nfe)
@@ -65,12 +67,16 @@ def add_case(study, dataset, dim, training=""):
         late = 4 * columns.get("round", 0)
         curve = {t: 0.1 * (16 / t - 1) * (1 + late) for t in TIMES if t > late}
         where = {"dataset": dataset, "dim": dim, "training": training}
-        study.run(method, approach, scores, None, curve, values=drawn.__getitem__, **where, **columns)
+        study.run(
+            method, approach, scores, None, curve, values=drawn.__getitem__, **where, **columns
+        )
         study.pictures[dataset, dim, training, method, 100] = pictures(rng, dim, level)
     about = study.manifest["datasets"][-1]
     about["protocol"] = {training: {"width": 64 if dim < 64 else 256, "learning_rate": 0.003}}
     for batch in (None, 1, 4, 16, 64):
-        metric, value = ("cost_removed", (1 - 1 / batch) / dim) if batch else ("cost_spread", 1 / dim)
+        metric, value = (
+            ("cost_removed", (1 - 1 / batch) / dim) if batch else ("cost_spread", 1 / dim)
+        )
         fact = {"dataset": dataset, "dim": dim, "metric": metric, "batch": batch}
         study.facts.append(fact | {"value": value, "stderr": 0.01})
     return about
@@ -94,7 +100,9 @@ def rich_study():
     about = add_case(study, 'file(target="µ细.csv")', 3, "width=64")
     about |= {"columns": ["µ细", "age", "$x^$"], "kinds": ["positive", "whole", "real"]}
     about["rows"] = {"train": 700, "validation": 100, "heldout": 200}
-    study.fail("reflow(rounds=2)", 3, "<i>boom</i> [/x]").fail("reflow(rounds=2)", 4, "<i>boom</i> [/x]")
+    study.fail("reflow(rounds=2)", 3, "<i>boom</i> [/x]").fail(
+        "reflow(rounds=2)", 4, "<i>boom</i> [/x]"
+    )
     skipped = {"dataset": "toy", "dim": 64, "method": "loom", "reason": "too big"}
     study.manifest |= {"skipped": [skipped], "cells": 65}
     return study

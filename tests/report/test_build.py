@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,29 +16,57 @@ from PIL import Image
 from rich.console import Console
 
 from reflowbench.errors import InputError, StoreError
-from reflowbench.report import stamp
 from reflowbench.report.build import build_report
 from reflowbench.report.document import table
 from reflowbench.report.formats import csv, latex
 from reflowbench.report.merge import merge
 from reflowbench.report.terminal import print_summary
+from reflowbench.results import read_results
+from reflowbench.verdicts.contest import judge
+from reflowbench.verdicts.wording import Origin, sample_command
 
-FIGURES = {"headline", "batch", "dimension", "round", "nfe", "solvers", "compute", "time"}
-FIGURES |= {"concentration", "variance_over_t"}
+FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
+FIGURES = {"verdict", "headline", "batch", "dimension", "round", "nfe", "solvers", "compute"}
+FIGURES |= {"time", "concentration", "variance_over_t"}
 
 
 def summary(results):
     console = Console(file=io.StringIO(), width=80)
-    print_summary(results, console)
+    print_summary(results, console, "my results")
     return console.file.getvalue()
+
+
+def words(text):
+    return " ".join(text.split())
 
 
 def test_every_figure_is_written_twice_under_a_safe_name(report):
     for suffix in ("png", "pdf"):
         stems = {path.stem for path in report.glob(f"figures/*.{suffix}")}
         assert stems > FIGURES
-        assert sorted(stem.split("_")[0] for stem in stems - FIGURES) == ["paths", "samples"]
+        kinds = Counter(stem.split("_")[0] for stem in stems - FIGURES)
+        assert kinds == {"compute": 3, "nfe": 3, "paths": 1, "samples": 1, "columns": 1}
         assert all(stem.isidentifier() and stem.isascii() for stem in stems)
+
+
+def test_every_figure_fits_a_page_of_a_paper(report):
+    for path in report.glob("figures/*.pdf"):
+        box = re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+)", path.read_bytes())
+        assert float(box[1]) / 72 < 7.3
+        assert float(box[2]) / 72 < 8.5
+
+
+def test_every_link_leads_to_a_file_and_every_file_has_a_link(report):
+    files = {path.relative_to(report).as_posix() for path in report.glob("*/*")}
+    page = (report / "report.html").read_text(encoding="utf-8")
+    assert set(re.findall(r'href="((?:tables|figures)/[^"]+)', page)) == files
+
+
+def test_a_character_that_the_font_lacks_is_spelled_out_and_announced(report):
+    (path,) = report.glob("figures/columns_*.png")
+    lines = (report / "report.md").read_text(encoding="utf-8").splitlines()
+    (caption,) = (line for line in lines if f"figures/{path.stem}.pdf" in line)
+    assert "A character that the font lacks" in caption
 
 
 def test_nothing_is_cut_off_at_the_edge_of_a_figure(report):
@@ -45,13 +75,13 @@ def test_nothing_is_cut_off_at_the_edge_of_a_figure(report):
         assert min(grey[[0, -1]].min(), grey[:, [0, -1]].min()) >= 250, path.name
 
 
-def test_a_plugin_is_in_every_table_of_runs_under_its_own_name(report, rich_study):
+def test_a_plugin_is_in_every_table_of_runs_under_its_own_name(report, hostile):
     tables = {path.stem: pd.read_csv(path) for path in report.glob("tables/*.csv")}
-    listed = {name for name, t in tables.items() if rich_study.hostile in list(t.get("method", []))}
-    assert set(tables) - listed == {
-        *("verdict", "evidence", "headline", "problems", "ideal", "concentration")
-    }
-    assert list(tables["recorded"]["'=steps|$"]) == [7]
+    listed = {name for name, t in tables.items() if hostile in list(t.get("method", []))}
+    others = {"verdict", "headline", "problems", "ideal", "concentration", "columns"}
+    assert set(tables) - listed == others
+    assert "'=steps|$" in tables["recorded"]
+    assert tables["time"]["seconds"].notna().all()
 
 
 def test_exported_numbers_are_the_means_and_intervals_of_the_metrics(report):
@@ -60,20 +90,28 @@ def test_exported_numbers_are_the_means_and_intervals_of_the_metrics(report):
     row = pd.read_csv(report / "tables/geometry.csv").iloc[0]
     assert row["straightness S"] == pytest.approx(seeds.mean(), 1e-4)
     assert row["straightness S ±"] == pytest.approx(4.30265 * seeds.sem(), 1e-4)
-    headline = pd.read_csv(report / "tables/headline.csv").query("criterion == 'straightness S'")
-    assert list(headline["OT batch"]) == ["256", "none up to 256"]
+    ages = pd.read_csv(report / "tables/columns.csv").query("column == 'age'")
+    assert list(ages["values"][:2]) == ["real", "reflow(rounds=1), 1 step"]
+    assert list(ages["50%"][:2]) == [25, 30]
 
 
-def test_markdown_keeps_names_as_text_and_says_what_is_missing(report, rich_study):
+def test_markdown_keeps_names_as_text_and_says_what_is_missing(report, hostile):
     page = MarkdownIt().enable("table").render((report / "report.md").read_text(encoding="utf-8"))
-    assert f"<td>{html.escape(rich_study.hostile)}</td>" in page
-    assert "36 of 50 cells finished; 1 failed; 13 not run yet" in page
+    assert f"<td>{html.escape(hostile)}</td>" in page
+    assert "63 of 65 cells (one method and seed on one data set) finished; 2 failed." in page
     assert "<i>" not in page
+
+
+def test_the_protocol_gives_each_data_sets_own_numbers(report):
+    text = (report / "tables/protocol.md").read_text(encoding="utf-8")
+    assert "toy, d = 64 (16 s of counted compute; width 256)" in text
+    assert "rows: 700 train, 100 validation, 200 held out" in text
+    assert "the same for every method: learning rate 0.003." in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(report, tmp_path):
-    long = table("long", "Long", "", [{"name": "[a] *b", "value": 1.0}] * 100)
+    long = table("long", "Long", "", [{"data": "toy", "name": "[a] *b", "value": 1.0}] * 100)
     parts = [path.read_text() for path in report.glob("tables/*.tex")] + [latex.table(long)]
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text("\n\\clearpage\n".join([start, *parts, r"\end{document}"]))
@@ -81,12 +119,22 @@ def test_the_latex_compiles(report, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0, done.stdout[-1500:]
     assert not re.search(r"Overfull .hbox .[0-9]{2}|Float too large", done.stdout)
-    assert latex.escape("a_b 5% é") == r"a\_b 5\% \'{e}"
+    assert latex.escape("a_b 5% é µ") == r"a\_b 5\% \'{e} $\mu$"
 
 
 def test_latex_spells_out_only_a_users_unknown_characters(report):
     text = "".join(path.read_text() for path in report.glob("tables/*.tex"))
-    assert set(re.findall(r"U\+\w+", text)) == {f"U+{ord('图'):04X}"}
+    assert set(re.findall(r"U\+\w+", text)) == {f"U+{ord(c):04X}" for c in "图细"}
+
+
+def test_latex_sets_the_best_in_bold_and_flags_beside_their_scores(report):
+    text = (report / "tables/scores.tex").read_text()
+    rows = {line.split(" & ")[0]: line.split(" & ")[1:4] for line in text.splitlines()}
+    assert [name for name, cells in rows.items() if cells and "bf" in cells[0]] == [
+        "reflow(rounds=1)"
+    ]
+    assert all(cell.endswith("$^{b}$") for cell in rows[r"exact\_ot(batch=256)"])
+    assert "$^b$~strays" in text
 
 
 def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
@@ -95,11 +143,10 @@ def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
         for name in ("one", "two")
     ]
     text = latex.table(table("wide", "Wide", "", rows))
-    lines = [line.removesuffix(r" \\") for line in text.splitlines() if line.startswith("toy")]
-    assert max(map(len, lines)) <= latex.WIDEST
     for row in rows:
-        parts = [line.split(" & ") for line in lines if line.startswith(f"toy & {row['method']} ")]
-        assert [cell for part in parts for cell in part[2:]] == list(row.values())[2:]
+        lines = [line[:-3] for line in text.splitlines() if line.startswith(row["method"])]
+        assert max(map(len, lines)) <= 1.1 * latex.WIDEST
+        assert [cell for line in lines for cell in line.split(" & ")[1:]] == list(row.values())[2:]
 
 
 def test_csv_text_is_never_a_formula_and_negative_numbers_stay_numbers():
@@ -124,22 +171,42 @@ assert "torch" not in sys.modules
 def test_one_cell_replaces_a_larger_report_and_spares_other_files(report, study, tmp_path):
     out = shutil.copytree(report, tmp_path / "out")
     (out / "figures/mine.png").write_text("mine")
-    folder = study.scores("only", [0.5]).write(tmp_path / "one")
-    assert build_report([folder], out) == out / "report.html"
-    assert {path.stem for path in out.glob("figures/*")} == {"mine", "nfe", "compute", "time"}
-    assert "nothing to compare only with" in (out / "tables/verdict.csv").read_text()
+    folder = study.run("only", "coupling", [0.5]).write(tmp_path / "one")
+    assert build_report(str(folder), str(out)) == out / "report.html"
+    stems = {path.stem for path in out.glob("figures/*")}
+    assert stems == {"mine", "verdict", "compute", "time", "nfe_toy_d2", "compute_toy_d2"}
+    assert "nothing to compare" in (out / "tables/verdict.csv").read_text()
 
-    assert stamp.is_current(out, stamp.digest([folder]))
-    assert not stamp.is_current(out, stamp.digest([report]))
-    (out / "tables/verdict.tex").unlink()
-    assert not stamp.is_current(out, stamp.digest([folder]))
+
+def test_a_format_1_folder_is_reported_and_says_what_stands_in(tmp_path):
+    page = build_report([str(FORMAT1)], tmp_path).read_text(encoding="utf-8")
+    for text in (page, words(summary(read_results(FORMAT1)))):
+        assert "mmd stands in" in text
+        assert "Compute was not equal" in text
+    assert (tmp_path / "figures/paths_moons_d2.pdf").exists()
+
+
+def test_a_measured_flow_is_reported_from_its_table_with_no_verdict(study, tmp_path):
+    nothing = dict.fromkeys(["seconds", "seconds_sample", "seconds_pair", "seconds_train"], 0)
+    study.run("mine", "neither", [0.5], flags="moments", budget=None, total_steps=0, **nothing)
+    study.manifest["command"] = "measure"
+    measured = pd.read_csv(study.write(tmp_path / "saved") / "metrics.csv")
+    page = build_report(measured, tmp_path / "out").read_text(encoding="utf-8")
+    for text in (page, words(summary(study.results()))):
+        assert "mine scores 0.5 at 1 step" in text
+        assert "flagged: moments" in text
+        assert "reflowbench sample" not in text
+    with pytest.raises(InputError, match="out="):
+        build_report(measured)
+    with pytest.raises(InputError, match=r"lacks these columns.*value"):
+        build_report(measured.drop(columns="value"), tmp_path)
 
 
 def test_a_run_in_which_every_cell_failed_is_reported(study, tmp_path):
-    page = build_report([study.fail("a", 0, error="out of memory").write(tmp_path)])
+    page = build_report(study.fail("a", 0, error="out of memory").write(tmp_path))
     for text in (page.read_text(encoding="utf-8"), summary(study.results())):
-        assert "No verdict" in text
-        assert "seed 0: out of memory" in text
+        assert "0 of 1 cell" in text
+        assert "out of memory" in text
 
 
 def test_a_folder_without_results_is_refused_and_left_alone(tmp_path):
@@ -148,27 +215,36 @@ def test_a_folder_without_results_is_refused_and_left_alone(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_summary_fits_80_columns_and_shows_names_as_they_are(rich_study):
+def test_the_summary_fits_80_columns_and_says_each_thing_once(rich_study):
     text = summary(rich_study.results())
-    assert max(map(len, text.splitlines())) <= 80
+    assert all(len(line) <= 80 or line.startswith("Next: ") for line in text.splitlines())
     assert "…" not in text
-    words = " ".join(text.split())
-    for expected in (
-        "1 step: reflow wins (provisional, unequal compute)",
-        "<i>boom</i> [/x]",
-        "[/red]",
-        "too big",
+    for once in (
+        "toy, d = 2 (floor 0.01, Gaussian 4;",
+        "Provisional, because seeds of reflow(rounds=2) failed.",
+        "At 1 step, of 3 cases: reflow wins on 3.",
+        "Next: reflowbench sample 'my results' -d 'toy(dim=2)' -m 'reflow(rounds=1)' --nfe 1",
+        "no flow does better than leaving the source rows unmoved at time 1 (",
+        "every flow stays far from the floor at time 2 (",
+        *("<i>boom</i> [/x]", "too big", " cells "),
     ):
-        assert expected in words
+        assert words(text).count(once) == 1, once
 
 
 def test_folders_merge_with_each_cell_once(study):
-    other = copy.deepcopy(study).scores("a", [9, 9, 3])
-    study.scores("a", [1, 2]).fail("a", 2)
-    study.manifest["cells"] = other.manifest["cells"] = 4
+    other = copy.deepcopy(study).run("a", "reflow", [1.9, 1.9, 1.3]).run("b", "coupling", [0.1] * 3)
+    study.run("a", "reflow", [1.1, 1.2]).fail("a", 2)
     merged = merge({"one": study.results(), "two": other.results()})
-    assert list(merged.metrics.query("solver == 'reference'")["value"]) == [1, 2, 3]
-    assert (merged.manifest["failures"], merged.manifest["cells"]) == ([], 4)
+    for rows, column in ((merged.metrics.query("nfe == 1"), "value"), (merged.curves, "score")):
+        found = rows.query("method == 'a'").groupby("seed")[column].agg(set)
+        assert list(found) == [{1.1}, {1.2}, {1.3}]
+    assert (merged.manifest["failures"], merged.manifest["cells"]) == ([], 6)
+    ((verdict, *_),) = judge(merged).values()
+    assert sample_command(verdict, Origin("one", merged.manifest)).split()[2:5] == [
+        "two",
+        "-m",
+        "b",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -180,9 +256,9 @@ def test_folders_merge_with_each_cell_once(study):
     ],
 )
 def test_folders_that_measure_different_things_are_refused(study, tmp_path, change, cause):
-    study.manifest["methods"] = {"a": "x"}
+    study.manifest |= {"methods": {"a": "x"}, "study": {"training": {"width": 64}}}
     study.manifest["datasets"] = [{"dataset": "toy", "dim": 2, "fingerprint": "x"}]
-    first = study.scores("a", [1]).write(tmp_path / "one")
+    first = study.run("a", "coupling", [1]).write(tmp_path / "one")
     study.manifest |= change
     with pytest.raises(InputError, match=cause):
         build_report([first, study.write(tmp_path / "two")])

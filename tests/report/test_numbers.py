@@ -5,16 +5,15 @@ import pytest
 from matplotlib.figure import Figure
 
 from reflowbench.report import explorer
-from reflowbench.report.estimates import Estimate, estimate, number
-from reflowbench.report.figures import compute, curves, sweeps
-from reflowbench.report.figures.chart import Point
+from reflowbench.report.answer import between_times
+from reflowbench.report.document import show
+from reflowbench.report.figures import sweeps, views
 from reflowbench.report.figures.scales import fit_scale
-from reflowbench.report.runs import gather
-from reflowbench.report.tables import accounts, flows, sampling
-
-
-def records(table):
-    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+from reflowbench.report.match import find_matches
+from reflowbench.report.tables import flows, sampling
+from reflowbench.verdicts.contest import judge
+from reflowbench.verdicts.estimates import Estimate, estimate, number
+from reflowbench.verdicts.runs import gather
 
 
 def test_an_interval_is_students_and_a_diverged_seed_voids_it():
@@ -30,34 +29,67 @@ def test_numbers_keep_their_magnitude():
     assert list(map(number, values)) == ["1234", "1000", "0.0123", "-2.5e-7", "0", "3e12"]
 
 
-def test_controls_and_floors_are_not_averaged_in(study):
+def test_other_lengths_and_floors_are_not_averaged_in(study):
     for seed, floor in enumerate((1.0, 3.0)):
-        study.cell("a", seed, {"straightness": 2.0, "w2_floor": floor})
+        study.cell("a", seed, {"straightness": 2.0, "w2_floor": floor, "seconds": 0})
         study.cell("a", seed, {"straightness": 8.0}, steps=300)
     (case,) = gather(study.cell("b", 0, {"w2_floor": 1.0}).results())
     assert [run.get("straightness").mean for run in case.runs[:2]] == [2, 8]
     assert [(run.method, run.steps) for run in case.main_runs] == [("a", 100), ("b", 100)]
     assert case.shared("w2_floor").mean == 2
+    assert case.runs[0].seconds == 16, "a plugin cannot record its own compute"
 
 
-def test_a_figure_draws_the_tables_estimates_for_every_method(rich_study):
-    cases = gather(rich_study.results())[:1]
-    table = {row["method"]: row["straightness S"] for row in records(flows.geometry_table(cases))}
-    for chart in (sweeps.against_batch(cases), sweeps.against_round(cases)):
-        panel = chart.rows[0][1]
-        assert {point.label: point.y for point in panel.points} | panel.heights == table
-    for chart in (curves.euler_curves, curves.solver_curves, compute.quality_against_compute):
-        assert rich_study.hostile in {point.label for point in chart(cases).rows[0][0].points}
+def test_a_cases_charts_draw_one_run_for_each_approach(study):
+    study.run("plain", "neither", [3.0], curve={4: 2, 8: -1, 16: 0})
+    study.run("ot(batch=4)", "coupling", [2.0]).run("ot(batch=64)", "coupling", [1.0])
+    study.run("student", "reflow + distil", [0.5], rows={"1": ("own", 1)})
+    ((case, verdicts),) = judge(study.results()).items()
+
+    def drawn(chart):
+        series = chart.panels[0].series.items()
+        return {label: [(x, y.mean) for x, y in points] for label, points in series}
+
+    assert drawn(views.against_compute(case, verdicts))["neither"] == [(4, 5), (8, 2), (16, 2)]
+    assert drawn(views.against_nfe(case, views.featured(case, verdicts))) == {
+        "neither": [(1, 3), (4, 3), (12, 3)],
+        "coupling": [(1, 1), (4, 1), (12, 1)],
+        "reflow + distil": [(1, 0.5)],
+    }
 
 
-def test_each_reflow_line_starts_at_its_own_base(study):
-    stacked = "reflow(base=exact_ot(batch=16), rounds=1)"
-    plain = ["independent", "reflow(rounds=1)", "reflow(rounds=2)"]
-    for method in (*plain, "exact_ot(batch=1)", "exact_ot(batch=16)", stacked):
-        study.cell(method, 0, {"straightness": 1.0})
-    panel = sweeps.against_round(gather(study.results())).rows[0][1]
-    chains = [[point.label for point in line] for line in panel.lines if len(line) > 1]
-    assert chains == [plain, ["exact_ot(batch=16)", stacked]]
+def test_sweeps_follow_one_series_from_its_own_start(study):
+    def add(method, value, approach, **more):
+        study.cell(method, 0, {"straightness": value}, approach, **more)
+
+    add("plain", 8, "neither")
+    add("ot(batch=4)", 4, "coupling")
+    add("ot(batch=16)", 2, "coupling")
+    add("ot(batch=16, cost=cosine)", 7, "coupling")
+    add("r(rounds=1)", 5, "reflow", round=1, teacher="plain")
+    add("r(ot, rounds=1)", 1, "coupling + reflow", round=1, teacher="ot(batch=16)")
+    add("r(ot, rounds=2)", 0.5, "coupling + reflow", round=2, teacher="r(ot, rounds=1)")
+    for chart, xs in ((sweeps.against_batch, [1, 4, 16]), (sweeps.against_round, [0, 1, 2])):
+        points = chart(gather(study.results())).panels[0].series["straightness S"]
+        assert [(x, y.mean) for x, y in points] == list(zip(xs, [1, 0.5, 0.25], strict=True))
+
+
+@pytest.mark.parametrize(("reflow", "batch"), [(9, "1"), (3, "16"), (1, "none up to 16")])
+def test_the_smallest_batch_that_matches_reflow(study, reflow, batch):
+    study.cell("plain", 0, {"straightness": 8}, "neither")
+    study.cell("ot(batch=4)", 0, {"straightness": 4}).cell("ot(batch=16)", 0, {"straightness": 2})
+    study.cell("again", 0, {"straightness": reflow}, "reflow", round=1)
+    study.cell("both(batch=4)", 0, {"straightness": 0}, "coupling + reflow", round=1)
+    (match,) = find_matches(gather(study.results())[0])
+    assert match.describe(match.batch) == batch
+
+
+@pytest.mark.parametrize(("score", "said"), [(5, "unmoved"), (2, "far from the floor"), (1, None)])
+def test_flows_that_miss_the_times_between_are_called_out(study, score, said):
+    ends = {"": score, "_unmoved": 4, "_floor": 0.1}
+    study.cell("a", 0, {(f"between_score{e}", "", None, 0.5, "day 1"): x for e, x in ends.items()})
+    warnings = between_times(gather(study.results())[0])
+    assert [said in text and "day 1" in text for text in warnings] == [True] * bool(said)
 
 
 def test_an_axis_shows_every_mean_whatever_its_sign_and_interval():
@@ -70,17 +102,12 @@ def test_an_axis_shows_every_mean_whatever_its_sign_and_interval():
         ax.set_yscale("linear")
 
 
-def test_the_pareto_front_skips_dominated_runs():
-    points = [Point("", x, Estimate(y)) for x, y in ((1, 5), (2, 6), (3, 2), (3, 4), (4, 3))]
-    assert [(p.x, p.y.mean) for p in compute.pareto_front(points)] == [(1, 5), (3, 5), (3, 2)]
-
-
 def test_nfe_to_a_tolerance_holds_for_every_seed_from_there_on(study):
     for seed, errors in enumerate([(0.1, 0.9, 0.4, 0.1), (0.1, 0.9, 0.6, 0.1)]):
         euler = {("solver_error", "euler", 2**i): error for i, error in enumerate(errors)}
         others = {("solver_error", "rk4", 4): 0.7, ("solver_error", "dopri5", 20 + 6 * seed): 0.01}
         study.cell("a", seed, euler | others | {"w2_mean": 10.0})
-    (row,) = records(sampling.solver_table(gather(study.results())))
+    (row,) = sampling.solver_table(gather(study.results())).records
     assert (row["euler NFE"], row["rk4 NFE"], row["dopri5 NFE"].mean) == (8, "over 4", 23)
     assert row["dopri5 error"].seeds == 2
 
@@ -89,8 +116,10 @@ def test_learned_over_ideal_pairs_each_method_with_its_own_ideal(study):
     values = {"ideal": 4, "independent": 3, "ideal(epsilon=0.5)": 2, "exact_ot(batch=4)": 1}
     values |= {"sinkhorn(batch=4, epsilon=0.5)": 5, "sinkhorn(batch=4, epsilon=0.05)": 1}
     for method, value in values.items():
-        study.cell(method, 0, {"straightness": value})
-    rows = records(flows.ideal_table(gather(study.results())))
+        approach = {"ide": "reference", "ind": "neither"}.get(method[:3], "coupling")
+        steps = 0 if approach == "reference" else 100
+        study.cell(method, 0, {"straightness": value}, approach, total_steps=steps)
+    rows = flows.ideal_table(gather(study.results())).records
     assert [(row["over"], row["straightness S"].mean) for row in rows] == [
         ("ideal", 0.75),
         ("ideal(epsilon=0.5)", 2.5),
@@ -105,16 +134,10 @@ def test_published_values_stand_beside_our_mean_and_sd(study):
     theirs = {"dataset": "toy", "metric": "w2", "mean": 0.2, "sd": 0.05}
     published = {"published": [theirs | {"method": "a"}, theirs | {"method": "absent"}]}
     table = flows.published_table(published, gather(study.results()))
-    assert [row[-3:] for row in table.printed] == [
+    assert [list(map(show, row[-3:])) for row in table.rows] == [
         ["0.2 ± 0.05", "0.3 ± 0.1", "2"],
         ["0.2 ± 0.05", "no result", ""],
     ]
-
-
-def test_seconds_are_not_averaged_across_devices(study):
-    study.cell("a", 0, {"npe": 1}, seconds=2, device="gpu").cell("a", 1, {"npe": 1}, seconds=40)
-    rows = records(accounts.time_table(gather(study.results())))
-    assert {row["device"]: row["seconds"].mean for row in rows} == {"gpu": 2, "cpu:one": 40}
 
 
 def test_the_toy_counts_crossings_but_not_shared_ends():

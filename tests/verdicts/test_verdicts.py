@@ -159,6 +159,12 @@ def test_the_default_choice_takes_the_fewest_steps_that_are_as_good(study):
     assert choice(None, "width=8") is None
 
 
+def test_a_one_step_student_leaves_every_budget_to_be_chosen_by_validation(study):
+    study.run("student", "distil", JITTER, rows={"1": ("own", 1)}).run("ot", "coupling", JITTER)
+    (verdicts,) = judge(study.results()).values()
+    assert [(len(v.ranking), v.validated) for v in verdicts] == [(2, True)] * 3
+
+
 def test_a_measured_flow_has_no_verdict(study, tmp_path):
     study.run("mine", "neither", [0.5]).manifest["command"] = "measure"
     table = verdict(study.write(tmp_path))

@@ -16,7 +16,7 @@ from reflowbench.verdicts.wording import STEPS, Origin, seconds
 
 TERMS = {
     "score": "how far samples are from held-out data; lower is better",
-    "floor": "the score of real rows, which a perfect model would get",
+    "floor": "the best score that a model of these data can reach",
     "Gaussian": "the score of a normal distribution fitted to the data, with no training",
     "steps": "calls of the network for one sample (NFE)",
 }
@@ -85,11 +85,12 @@ def terms(manifest: dict[str, Any], verdicts: Sequence[Verdict]) -> dict[str, st
     if any(verdict.outcome in (Outcome.EQUAL, Outcome.CANNOT_TELL) for verdict in verdicts):
         found["margin"] = "a difference in score that is too small to matter"
     runs = [run for verdict in verdicts for run in verdict.ranking]
-    # A plugin that has a word of its own is explained by its docstring.
-    plugins = {run.family: run.about.get("summary", "").rstrip(".") for run in runs}
-    for word in dict.fromkeys(word for run in runs for word in run.approach.split(" + ")):
-        if meaning := APPROACHES.get(word) or plugins.get(word):
-            found[word] = meaning
+    for run in runs:
+        *inherited, own = run.approach.split(" + ")
+        found |= {word: APPROACHES[word] for word in inherited if word in APPROACHES}
+        # A plugin that has a word of its own is explained by its docstring.
+        if meaning := APPROACHES.get(own) or run.about.get("summary", "").rstrip("."):
+            found.setdefault(own, meaning)
     return found
 
 
@@ -121,7 +122,7 @@ def between_keys(case: Case, metric: str = "between_score") -> dict[str, Key]:
 
 
 def between_times(case: Case) -> list[str]:
-    """A sentence for each way in which the flows miss the data seen between their two ends."""
+    """A warning, if the flows miss the data seen between their two ends."""
     unmoved, floors = (between_keys(case, f"between_score_{end}") for end in ("unmoved", "floor"))
     misses: dict[str, list[str]] = {}
     for label, key in between_keys(case).items():
@@ -140,11 +141,9 @@ def between_times(case: Case) -> list[str]:
         misses.setdefault(miss, []).append(
             f"{label} ({number(best)} against {number(beside.mean)})"
         )
-    return [
-        f"Between source and target, {miss} at time {' and '.join(at)}, so do not read the paths "
-        "as what happened there."
-        for miss, at in misses.items()
-    ]
+    said = "; ".join(f"{miss} at time {' and '.join(at)}" for miss, at in misses.items())
+    warning = f"Between source and target, {said}. Do not read the paths as what happened there."
+    return [warning] if misses else []
 
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
@@ -160,7 +159,8 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
         summary=run.about.get("summary", ""),
         score=number(verdict.scores[run].mean),
         against="".join(against[:1]),
-        cost=seconds(run.seconds),
+        # The case's own line gives the budget that all had.
+        cost="" if run.budget == verdict.case.budget else f"It took {seconds(run.seconds)}.",
         how_sure=wording.how_sure(verdict),
         lead=f"The lead changes with compute: {lead}." if lead else "",
         doubts=doubts,

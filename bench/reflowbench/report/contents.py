@@ -53,8 +53,7 @@ def compose(results: Results, folder: str | Path) -> Document:
     first = [
         Terms(terms(manifest, verdicts)),
         Answers(answers, brief=several) if cases else Text("No verdict: no cell has finished."),
-        *map(Text, tally(verdicts)),
-        Text(progress(results, cases)),
+        Text(" ".join([*tally(verdicts), progress(results, cases)])),
         accounts.problem_table(problems),
     ]
     sections = [_section("Verdict" if verdicts else "Summary", "verdict", first)]
@@ -96,7 +95,7 @@ def compose(results: Results, folder: str | Path) -> Document:
         "Explorer": [explore()],
         "Protocol": [
             Text(protocol(manifest, cases), name="protocol"),
-            Text(verdict_rule(manifest), name="verdict_rule") if verdicts else None,
+            Text(verdict_rule(verdicts), name="verdict_rule") if verdicts else None,
             Terms(
                 {r.method: text for c in cases for r in c.runs if (text := r.about.get("summary"))}
             ),

@@ -17,7 +17,7 @@ def merge(parts: Mapping[Path, Results]) -> Results:
     every = list(parts.values())
     if len(every) == 1:
         return every[0]
-    owners = {cell: at for at, part in reversed(parts.items()) for cell in _finished(part.metrics)}
+    owners = {cell: at for at in list(parts)[::-1] for cell in _finished(parts[at].metrics)}
 
     def owned(table: str) -> pd.DataFrame:
         tables = {at: getattr(part, table).set_index(list(CELL)) for at, part in parts.items()}

@@ -28,6 +28,7 @@ def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
         length: trained and _listed(sorted({run.steps for run in runs}), " or "),
         "Training, the same for every method": _settings(shared),
         "Evaluation": _settings(study.get("evaluation", {})),
+        "In place of the score": manifest.get("score_is"),
         "Hardware": _listed(manifest.get("hardware", []), "; "),
         "Software": _settings(manifest.get("versions", {})),
         "Commit": manifest.get("commit"),
@@ -42,17 +43,15 @@ def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
     return " ".join([opening, *details, *[sharing] * trained])
 
 
-def verdict_rule(manifest: dict[str, Any]) -> str:
-    stand_in = manifest.get("score_is")
+def verdict_rule(verdicts: Sequence[contest.Verdict]) -> str:
     choice = (
-        f"In these results {stand_in} stands in for the score and there is no validation, so each "
-        "approach is represented by its best run on held-out data, and intervals are widened for "
-        "the number of runs."
-        if stand_in
-        else "Each approach is represented by its run with the best mean validation score, among "
-        "those within the compute budget."
+        "Each approach is represented by its run with the best mean validation score, among those "
+        "within the compute budget."
+        if all(verdict.validated for verdict in verdicts)
+        else "Without validation scores, each approach is represented by its best run on held-out "
+        "data, and intervals are widened for the number of runs."
     )
-    least = "" if stand_in else f"{contest.LEAST_MARGIN}, "
+    least = f"{verdicts[0].least_margin}, " if verdicts[0].least_margin else ""
     return (
         "There is a verdict for each data set at 1, 4 and many calls of the network. "
         f"{choice} The leader has the lowest mean score on held-out data. Its lead over each other "

@@ -5,6 +5,8 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from reflowbench.ode import SCHEMES
@@ -97,7 +99,7 @@ class Run:
         seeds = self.snapshots.get(sampling, {}).values()
         kept = [shot.score for shots in seeds for shot in shots if shot.kept]
         finite = [score for score in kept if math.isfinite(score)]
-        return math.fsum(finite) / len(finite) if finite else None
+        return fmean(finite or [math.inf]) if kept else None
 
     @cached_property
     def seconds(self) -> float:
@@ -197,7 +199,8 @@ def cells_pending(results: Results) -> int:
 
 def gather(results: Results) -> list[Case]:
     """The cases, in the study's order."""
-    runs, lost = _runs(results), defaultdict(list)
+    runs = _runs(results)
+    lost: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for failure in results.manifest.get("failures", []):
         cell = cell_of(failure)
         if survivors := runs.get(cell[:-1]):
@@ -255,4 +258,9 @@ def _runs(results: Results) -> dict[tuple[Any, ...], Run]:
         if (known := runs.get(tuple(where))) and seed in known.devices:
             shots = known.snapshots.setdefault(sampling, {}).setdefault(seed, [])
             shots.append(Snapshot(seconds, score, kept))
+    for run in runs.values():
+        # A sampler that cannot use more calls has the same curve at the larger budget.
+        for fewer, more in pairwise(SAMPLING):
+            if fewer in run.snapshots and run.score_keys.get(fewer) == run.score_keys.get(more):
+                run.snapshots.setdefault(more, run.snapshots[fewer])
     return runs

@@ -42,7 +42,8 @@ def seconds(amount: float) -> str:
 
 def headline(verdict: Verdict) -> str:
     standing = verdict.those(Standing.LEADS, Standing.EQUAL, Standing.OPEN)
-    sides = _sides(verdict, standing)
+    every = len(standing) == len(verdict.ranking) > 2
+    sides = f"all {len(standing)}" if every else _sides(verdict, standing)
     return {
         Outcome.WINS: f"{sides} wins",
         Outcome.EQUAL: f"{sides} are equally good",
@@ -66,7 +67,7 @@ def how_sure(verdict: Verdict) -> str:
     if verdict.outcome is Outcome.WINS:
         return f"{_behind(verdict, worse[0])}."
     if verdict.outcome is Outcome.EQUAL:
-        text = f"They differ by less than the margin, {margin}."
+        text = f"Each is within the margin, {margin}, of the best."
         if len(set(verdict.arrivals.values())) > 1:
             text += f" The one to use gets there in {seconds(verdict.arrivals[verdict.use])}."
     else:
@@ -125,6 +126,8 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
     """What would decide a verdict that cannot tell; "" for any other."""
     if verdict.outcome is not Outcome.CANNOT_TELL:
         return ""
+    if verdict.seeds < min(ENOUGH_SEEDS, max(len(run.devices) for run in verdict.ranking)):
+        return "Some runs lack seeds that the others have: finish those first."
     seeds = verdict.seeds_to_settle()
     if seeds is None:
         real = any(any(scores.folds.values()) for scores in verdict.scores.values())

@@ -66,9 +66,9 @@ def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
         labels = (label for panel in panels for label in (*panel.series, *panel.heights))
         looks = looks_for(labels, {**chart.looks, **known})
         across = len(panels) if len(panels) < 4 else 3 if len(panels) in (5, 6, 9) else 4
-        width = min(PAGE / across, 4.4) - 0.74
+        width = min(PAGE / across, 4.4) - 0.78
         box = Box(
-            width, min(0.95 * width, 1.9 if len(panels) <= across else 1.3), left=0.62, right=0.12
+            width, min(0.95 * width, 1.9 if len(panels) <= across else 1.3), left=0.62, right=0.16
         )
         sheet = Sheet(math.ceil(len(panels) / across), across, box, looks)
         for i, panel in enumerate(panels):

@@ -14,12 +14,17 @@ from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit, shorten, wid
 from reflowbench.report.figures.style import GREY, HUES, Look, Looks
 from reflowbench.report.labels import name
 from reflowbench.report.match import Match
-from reflowbench.results import SAMPLING
+from reflowbench.results import NEITHER, SAMPLING
 from reflowbench.verdicts.contest import Outcome, Verdict
 from reflowbench.verdicts.runs import PHASES, Case
 from reflowbench.verdicts.wording import STEPS, provisional
 
 TALLEST = 7.5
+GLOSS = {
+    NEITHER: "random pairs",
+    "coupling": "pairs chosen as by OT",
+    "reflow": "a flow's own pairs",
+}
 REASONS = {
     Outcome.WINS: "wins",
     Outcome.EQUAL: "cheapest of equals",
@@ -33,7 +38,8 @@ def verdict_grid(judged: Mapping[Case, list[Verdict]], looks: Looks) -> Figure |
     rows = {case: verdicts for case, verdicts in judged.items() if verdicts}
     if not rows:
         return None
-    sheet, (ax,) = _rows([case.title for case in rows], 1, 0.36, {}, bottom=0.05)
+    legend = {f"{word}: {gloss}": Look(looks[word].colour, "s") for word, gloss in GLOSS.items()}
+    sheet, (ax,) = _rows([case.title for case in rows], 1, 0.36, legend, bottom=0.05)
     small = min(1, sheet.box.height / len(rows) / 0.3)
     for y, verdicts in enumerate(rows.values()):
         for verdict in verdicts:

@@ -28,7 +28,7 @@ from reflowbench.report.labels import spelled
 
 DPI, FONT, PAGE = 150, 7.5, 7.2
 CHARACTER, LINE = 0.062, 0.17
-SETTINGS = {
+SETTINGS: dict[Any, Any] = {
     "font.size": FONT,
     "font.family": "DejaVu Sans",
     "axes.titlesize": FONT + 0.5,
@@ -110,7 +110,10 @@ class Sheet:
         canvas, png, pdf = FigureCanvasAgg(self.drawing), io.BytesIO(), io.BytesIO()
         canvas.draw()
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        picture.quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png")
+        # A palette makes a chart a third of the size, but would spoil sampled images.
+        if not any(ax.images for ax in self.drawing.axes):
+            picture = picture.quantize(128, Image.Quantize.MAXCOVERAGE)
+        picture.save(png, "png")
         self.drawing.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         return Figure(name, title, caption, self.width, png.getvalue(), pdf.getvalue())
 

@@ -55,7 +55,8 @@ def against_dimension(cases: Sequence[Case]) -> Chart:
     sweeps = defaultdict(list)
     for case in cases:
         sweeps[", ".join(filter(None, (case.dataset, case.training)))].append(case)
-    panels, methods = [], []
+    panels = []
+    methods: list[str] = []
     for label, sweep in ((label, sweep) for label, sweep in sweeps.items() if len(sweep) > 1):
         runs = [(c.dim, run) for c in sweep for run in c.main_runs if run.get("straightness")]
         dims = Counter(run.method for _, run in runs)

@@ -11,7 +11,7 @@ from reflowbench.report.labels import spelled
 
 LINES_A_PAGE, FLOATS_HELD = 42, 16
 # In characters: the widest column, and the widest table that fits a page of `article`.
-WRAPPED, WIDEST = 26, 88
+WRAPPED, WIDEST = 26, 100
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -127,7 +127,7 @@ def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterat
     pages: list[list[str]] = []
     used = math.inf
     for case, records in block.groups.items():
-        title = _stack(textwrap.wrap(case, WIDEST - 10), "l", "t")
+        title = _stack(textwrap.wrap(case, WIDEST - 20), "l", "t")
         for index, record in enumerate(records):
             cells = {column: _wrap(show(record.get(column))) for column in columns}
             height = max(map(len, cells.values()))

@@ -52,7 +52,7 @@ def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | Non
     caption = (
         "Mean ± standard deviation over seeds, not an interval. W2 is by Euler at the largest NFE. "
         "The last column is the difference in published standard deviations. Published values: "
-        f"{study.get('published_source') or 'see the study'}"
+        f"{study.get('published_source') or 'see the study'}."
     )
     rows = _published(study.get("published") or [], cases)
     return table("published", "Beside the published table", caption, rows, unfolded=True)

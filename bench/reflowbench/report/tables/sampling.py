@@ -9,7 +9,6 @@ from reflowbench.report.document import Row, Table, Value, table
 from reflowbench.report.labels import name
 from reflowbench.report.tables.rows import about, baseline, by_run
 from reflowbench.results import CONVERGED, SCORE
-from reflowbench.verdicts.estimates import number
 from reflowbench.verdicts.runs import Case, Key, Run
 from reflowbench.verdicts.wording import STEPS
 
@@ -24,7 +23,7 @@ def score_table(cases: Sequence[Case]) -> Table | None:
     def measure(_: Case, run: Run) -> Row:
         scores: Row = {heading: run.score(at) for at, heading in headings.items()}
         cost: Row = {"seeds": len(run.devices), "seconds": run.seconds or None}
-        return {"approach": run.approach} | scores | cost
+        return scores | cost
 
     def rows(case: Case) -> Iterator[Row]:
         yield from by_run([case], measure, list(headings.values()))
@@ -64,7 +63,7 @@ def column_table(columns: Mapping[Case, list[Column]]) -> Table | None:
         for source, summary in summaries.items():
             row = about(case) | {"column": column.name, "kind": column.kind, "values": source}
             row |= {f"{p}%": float(summary[PERCENTS.index(p)]) for p in (0, 5, 50, 95, 100)}
-            yield row | {"share of zeros": number(float(summary[ZEROS]), 2)}
+            yield row | {"share of zeros": float(summary[ZEROS])}
 
     caption = "Quantiles in the data's own units: real rows, then one seed of each method to use."
     every = (row for case, own in columns.items() for column in own for row in rows(case, column))

@@ -11,7 +11,7 @@ from reflowbench.verdicts.estimates import number
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
-    rows = (
+    rows: Iterator[Row] = (
         about(v.case)
         | {
             "sampled in": wording.STEPS[v.sampling],
@@ -40,7 +40,7 @@ def evidence_table(verdicts: Sequence[Verdict]) -> Table | None:
 
 
 def match_table(matches: Sequence[Match]) -> Table | None:
-    rows = (
+    rows: Iterator[Row] = (
         about(match.case)
         | {
             "criterion": match.criterion,
