@@ -32,11 +32,8 @@ def compose(results: Results, folder: str | Path) -> Document:
     answers = [answer(case, judged[case], Origin(folder, manifest)) for case in cases]
     featured = {case: views.featured(case, judged[case]) for case in cases}
     columns = {case: compare_columns(results, case, judged[case]) for case in cases}
-    matches, looks = (
-        [match for case in cases for match in find_matches(case)],
-        approach_looks(cases),
-    )
-    several = len(cases) > 1
+    matches = [match for case in cases for match in find_matches(case)]
+    looks, several = approach_looks(cases), len(cases) > 1
 
     def draw(*charts: chart.Chart) -> list[Block]:
         return [figure for plan in charts for figure in chart.draw(plan, looks)]

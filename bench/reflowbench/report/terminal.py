@@ -12,7 +12,7 @@ from rich.text import Text
 
 from reflowbench.report.answer import Answer, answer, tally, terms
 from reflowbench.report.problems import Problem, find_problems, progress
-from reflowbench.results import SAMPLING, Results
+from reflowbench.results import FLAGS, SAMPLING, Results
 from reflowbench.verdicts.contest import Outcome, judge
 from reflowbench.verdicts.estimates import Estimate, count, listed, number
 from reflowbench.verdicts.runs import Case
@@ -40,7 +40,15 @@ def print_summary(results: Results, console: Console, folder: str | Path = "FOLD
             "C": "transport cost, the mean squared distance that a point is moved",
             "S": "straightness, 0 for straight paths",
         }
-        _say(console, " ".join(f"{term}: {text}." for term, text in meanings.items()), style="dim")
+        used = (verdict.use for verdict in verdicts)
+        meanings |= {r.family: r.about.get("summary", "") for r in used if r.family not in meanings}
+        flags = {flag for case in judged for run in case.runs for flag in run.flags}
+        meanings |= {f"[{flag}]": FLAGS.get(flag, "") for flag in sorted(flags)}
+        key = Table.grid(padding=(0, 2))
+        for term, text in meanings.items():
+            if text:
+                key.add_row(Text(term), Text(text), style="dim")
+        console.print(key)
     _say(console, progress(results, judged))
     _print_problems(console, find_problems(results.manifest, judged))
 
