@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from reflowbench import FiniteDataset, Split
-from reflowbench.files.prepare import Prepared, prepare
+from reflowbench.files.codec import Codec
+from reflowbench.files.prepare import Parts, Prepared, prepare
 
 
 class File(FiniteDataset):
-    """Your data: a CSV, TSV, Parquet, .npy or .npz file, or in Python an array or DataFrame."""
+    """Your data: a table or an array, as a file or in Python."""
 
     target_: Path | np.ndarray | pd.DataFrame
     source_: Path | np.ndarray | pd.DataFrame | None = None
@@ -24,6 +25,9 @@ class File(FiniteDataset):
     decimal: str | None = None
     header: bool | None = None
     array: str | None = None
+    transpose: bool = False
+    condition: str | np.ndarray | None = None
+    kinds: str | None = None
     standardise: bool = True
     heldout: float = 0.2
 
@@ -33,22 +37,32 @@ class File(FiniteDataset):
 
     def load(self) -> tuple[Split | None, Split]:
         data = self.prepared
-        target = Split(torch.from_numpy(data.target_train), torch.from_numpy(data.target_heldout))
-        if data.source_train is None:
-            return None, target
-        return Split(*map(torch.from_numpy, (data.source_train, data.source_heldout))), target
+        target = _split(data.target, data.condition and _split(data.condition))
+        return data.source and _split(data.source), target
+
+    def between(self) -> tuple[tuple[str, float, Tensor], ...]:
+        return tuple((label, t, torch.from_numpy(x)) for label, t, x in self.prepared.between)
+
+    def codec(self) -> Codec:
+        return self.prepared.codec
+
+    def classes(self) -> tuple[str, ...]:
+        return self.codec().classes
 
     def units(self) -> str:
-        return self.prepared.units
+        return self.codec().units
 
     def notes(self) -> tuple[str, ...]:
         return self.prepared.notes
 
     def column_names(self) -> tuple[str, ...]:
-        return self.prepared.columns
+        return self.codec().columns
 
     def restore(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self.prepared.restore(x.numpy()))
+        return torch.from_numpy(self.codec().decode(x.numpy()))
+
+    def snap(self, x: Tensor) -> Tensor:
+        return torch.from_numpy(self.codec().snap(x.numpy(force=True))).to(x)
 
     def images(self, x: Tensor) -> Tensor | None:
         pictures, real = (
@@ -60,3 +74,8 @@ class File(FiniteDataset):
         if pictures.ndim < 3 or pictures.shape[3:] not in ((), (3,)):
             return None
         return ((pictures - real.min()) / (real.max() - real.min())).clamp(0, 1)
+
+
+def _split(parts: Parts, condition: Split | None = None) -> Split:
+    train, validation, heldout = map(torch.from_numpy, parts)
+    return Split(train, heldout, validation, condition)

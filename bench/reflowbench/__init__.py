@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reflowbench.analysis.metric import Metric as Metric
     from reflowbench.comparison import compare as compare
     from reflowbench.comparison import data as data
     from reflowbench.grid.runner import run as run
@@ -15,20 +16,19 @@ if TYPE_CHECKING:
     from reflowbench.plugins.method import Method as Method
     from reflowbench.plugins.method import Model as Model
     from reflowbench.plugins.method import Pairs as Pairs
+    from reflowbench.plugins.method import Schedule as Schedule
     from reflowbench.plugins.network import Inputs as Inputs
     from reflowbench.plugins.network import Network as Network
-    from reflowbench.analysis.metric import Metric as Metric
+    from reflowbench.report.build import build_report as build_report
     from reflowbench.scoring.measurement import Measurement as Measurement
+    from reflowbench.transport.assignment import assign as assign
+    from reflowbench.transport.entropic import sinkhorn as sinkhorn
     from reflowbench.use.loading import load as load
     from reflowbench.use.own_flow import measure as measure
     from reflowbench.use.own_flow import reflow_pairs as reflow_pairs
     from reflowbench.use.refit import refit as refit
-    from reflowbench.verdicts.table import verdict as verdict
-    from reflowbench.plugins.method import Schedule as Schedule
-    from reflowbench.report.build import build_report as build_report
     from reflowbench.use.sampling import sample as sample
-    from reflowbench.transport.assignment import assign as assign
-    from reflowbench.transport.entropic import sinkhorn as sinkhorn
+    from reflowbench.verdicts.table import verdict as verdict
 
 # Resolved on first use, so that the command line and the report start without torch.
 HOMES = {

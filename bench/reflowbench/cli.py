@@ -24,6 +24,19 @@ Plugins = Annotated[list[Path] | None, Option("--plugin", help="A file of your o
 Cpus = Annotated[int | None, Option(help="CPU workers. [default: one a core]")]
 Gpus = Annotated[str | None, Option(help="GPUs, as 0,1, or none. [default: all]")]
 Out = Annotated[Path | None, Option(help="The results folder. [default: results/NAME]")]
+Folder = Annotated[Path, Argument(help="A results folder.")]
+Method = Annotated[
+    str | None, Option("-m", "--method", help="Which method's flow. [default: the verdict's]")
+]
+Data = Annotated[str | None, Option("-d", "--dataset", help="Which data set's.")]
+Training = Annotated[str | None, Option(help="Which swept settings, as width=256.")]
+Steps = Annotated[int | None, Option(help="Which budget. [default: the largest]")]
+Seed = Annotated[int | None, Option(help="Which training seed. [default: the first]")]
+Delimiter = Annotated[str | None, Option(help="Between the cells of a text file.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark.")]
+Header = Annotated[bool | None, Option(help="Whether a row names the columns.")]
+Member = Annotated[str | None, Option(help="The member of an .npz file.")]
+Transpose = Annotated[bool, Option("--transpose", help="Each column is a sample.")]
 
 
 @app.command()
@@ -34,7 +47,9 @@ def run(
     ] = None,
     methods: Annotated[list[str] | None, Option("-m", "--method", help="A method spec.")] = None,
     seeds: Annotated[int | None, Option(help="The number of seeds.")] = None,
-    steps: Annotated[list[int] | None, Option(help="Steps a stage; repeat for an axis.")] = None,
+    steps: Annotated[
+        list[int] | None, Option(help="The budget, in plain steps; repeat for an axis.")
+    ] = None,
     plugins: Plugins = None,
     cpus: Cpus = None,
     gpus: Gpus = None,
@@ -59,7 +74,7 @@ def run(
         return
     runner.run_plan(plan, folder, cpus=cpus, gpus=_gpu_list(gpus), scheduler=scheduler)
     results = read_results(folder)
-    print_summary(results, Console())
+    print_summary(results, Console(), folder)
     print(f"Results: {folder}")
     runner.checked_metrics(results)
 
@@ -77,7 +92,7 @@ def report(
 
 @app.command()
 def compare(
-    target: Annotated[Path, Argument(help="A CSV, TSV, Parquet, .npy or .npz file.")],
+    target: Annotated[Path, Argument(help="A table, such as a CSV file, or an .npy or .npz.")],
     source: Annotated[Path | None, Option(help="Flow from this file, not from noise.")] = None,
     budget: Annotated[str, Option(help="The time to take: 90s, 5min, 1h.")] = "5min",
     columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
@@ -85,16 +100,19 @@ def compare(
     by: Annotated[str | None, Option(help="The column whose value picks the rows.")] = None,
     target_value: Annotated[str | None, Option(help="Its value in the target's rows.")] = None,
     source_value: Annotated[str | None, Option(help="Its value in the source's rows.")] = None,
-    delimiter: Annotated[str | None, Option(help="Between the cells of a text file.")] = None,
-    decimal: Annotated[str | None, Option(help="The decimal mark.")] = None,
-    header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None,
-    array: Annotated[str | None, Option(help="The member of an .npz file.")] = None,
+    condition: Annotated[str | None, Option(help="The column(s) to condition on.")] = None,
+    kinds: Annotated[str | None, Option(help="Overrule kinds, as age=real,ok=binary.")] = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    array: Member = None,
+    transpose: Transpose = False,
     standardise: Annotated[bool, Option(help="Centre and scale the features.")] = True,
     cpus: Cpus = None,
     gpus: Gpus = None,
     out: Out = None,
 ) -> None:
-    """Say which coupling to use on your data, within a time budget."""
+    """Say which method to use on your data, within a time budget."""
     arguments: dict[str, Any] = locals() | {"gpus": _gpu_list(gpus)}
     from reflowbench import comparison
 
@@ -103,24 +121,53 @@ def compare(
 
 @app.command()
 def sample(
-    folder: Annotated[Path, Argument(help="A results folder.")],
+    folder: Folder,
     out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet or .npy file.")],
-    n: Annotated[int, Option("-n", "--count", help="The number of samples.")] = 1000,
-    method: Annotated[str | None, Option("-m", "--method", help="Which method's flow.")] = None,
-    dataset: Annotated[str | None, Option("-d", "--dataset", help="Which data set's.")] = None,
-    steps: Annotated[int | None, Option(help="Which training length. [default: longest]")] = None,
-    seed: Annotated[int | None, Option(help="Which training seed. [default: first]")] = None,
+    n: Annotated[int | None, Option("-n", "--count", help="Samples. [default: 1000]")] = None,
+    source: Annotated[Path | None, Option(help="Move this file's rows through the flow.")] = None,
+    condition: Annotated[str | None, Option(help="The label or the numbers to ask for.")] = None,
+    method: Method = None,
+    dataset: Data = None,
+    training: Training = None,
+    steps: Steps = None,
+    seed: Seed = None,
     solver: Annotated[str, Option(help="euler, midpoint, heun, rk4 or dopri5.")] = "euler",
-    nfe: Annotated[int, Option(help="Calls of the network.")] = 32,
+    nfe: Annotated[
+        int | None, Option(help="Network calls. [default: the verdict's, or 32]")
+    ] = None,
     noise_seed: Annotated[int, Option(help="Picks the starting points.")] = 0,
+    repeat: Annotated[bool, Option("--repeat", help="Use source rows more than once.")] = False,
     trajectories: Annotated[bool, Option("--trajectories", help="Write whole paths.")] = False,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    array: Member = None,
+    transpose: Transpose = False,
     plugins: Plugins = None,
 ) -> None:
     """Generate with a stored flow, in the data's own units."""
     arguments: dict[str, Any] = locals() | {"plugins": plugins or ()}
-    from reflowbench import sampling
+    from reflowbench.use import sampling
 
     print(f"Wrote {sampling.sample(**arguments).shape} to {out}")
+
+
+@app.command()
+def refit(
+    folder: Folder,
+    method: Method = None,
+    dataset: Data = None,
+    training: Training = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    plugins: Plugins = None,
+    out: Annotated[Path | None, Option(help="A new folder. [default: FOLDER-all-rows]")] = None,
+) -> None:
+    """Train one method again on all rows, to sample from."""
+    arguments: dict[str, Any] = locals() | {"plugins": plugins or ()}
+    from reflowbench.use import refit
+
+    print(f"Sample from it with: reflowbench sample {refit.refit(**arguments)} --out new.csv")
 
 
 @app.command("list")
@@ -132,7 +179,7 @@ def list_plugins(plugins: Plugins = None) -> None:
 
 
 @app.command()
-def new(kind: Annotated[str, Argument(help="method or dataset")], name: str) -> None:
+def new(kind: Annotated[str, Argument(help="method, objective or dataset")], name: str) -> None:
     """Write a working plugin file to start from."""
     from reflowbench.plugins.scaffold import write_plugin
 

@@ -2,8 +2,9 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from rich.console import Console
 
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError
+from reflowbench.grid import estimates
 from reflowbench.grid.fingerprints import digest
 from reflowbench.grid.hardware import choose_slots
 from reflowbench.grid.plan import Plan
@@ -19,8 +21,9 @@ from reflowbench.grid.runner import checked_metrics, run_on
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import Study
 from reflowbench.grid.workers import LocalWorkers
+from reflowbench.ownership import require_room_for_report
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.specs import build
+from reflowbench.plugins.specs import build, parse
 from reflowbench.report.build import build_report
 from reflowbench.report.terminal import print_summary
 from reflowbench.results import read_results
@@ -28,19 +31,31 @@ from reflowbench.training.protocol import DEFAULT_STEPS
 
 SHORTEST_BUDGET = 30
 # Set aside for starting Python before this clock runs, and for the report.
-OVERHEAD_SECONDS = 14
-PILOT_STEPS = 100
-FEWEST_STEPS, MOST_STEPS = 50, 4 * DEFAULT_STEPS
+OVERHEAD_SECONDS = 10
+PILOT_SECONDS = 1.5
+# Students, validation and the last jobs of a study take this much longer than the pilot says.
+CAUTION = 1.25
+FEWEST_STEPS, MOST_STEPS = 50, 8 * DEFAULT_STEPS
 
-CORE = ("independent", "exact_ot(batch=256)", "reflow")
-ALL = (*CORE, "exact_ot(batch=1024)", "sinkhorn(batch=256, epsilon=0.05)")
-CONTROLS = CORE[:2]
+CORE = ("independent", "exact_ot(batch=256)", "reflow(share=0.5)")
+WIDER = (*CORE, "reflow(base=exact_ot(batch=256))", "distil(base=independent)")
+ALL = (*WIDER, "exact_ot(batch=1024)", "reflow(share=0.75)", "mean_flow(base=exact_ot(batch=256))")
 # Methods, seeds and the fewest steps at which they are worth it; the first that fits is run.
-DESIGNS = ((ALL, 8, DEFAULT_STEPS), (ALL, 5, 1000), (CORE, 5, 300), (CORE, 3, 0))
+DESIGNS = (
+    (ALL, 20, 2 * DEFAULT_STEPS),
+    (ALL, 12, DEFAULT_STEPS),
+    (ALL, 8, DEFAULT_STEPS),
+    (ALL, 5, 2000),
+    (WIDER, 5, 1500),
+    (CORE, 5, 700),
+    (CORE, 3, 0),
+)
 
 
 def data(target: Any, source: Any = None, **options: Any) -> Dataset:
     """A data set from files, arrays or DataFrames. The options are those of the spec `file`."""
+    if isinstance(condition := options.get("condition"), list | tuple | pd.Series | pd.DataFrame):
+        options["condition"] = pd.DataFrame(condition).to_numpy().squeeze()
     return build(File, {"target": target, "source": source} | options)
 
 
@@ -54,17 +69,19 @@ def compare(
     gpus: Sequence[int] | None = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Print which coupling to use on this data, write the report, and return the metrics.
+    """Print which method to use on this data, write the report, and return the metrics.
 
     `budget` is seconds or text such as 90s, 5min or 1h. The options are those of `data`.
     """
     seconds = _seconds(budget)
     deadline = time.monotonic() + seconds - OVERHEAD_SECONDS
     dataset, slots = data(target, source, **options), choose_slots(cpus, gpus)
-    folder = Path(
-        out or Path("results", Path(target).stem if isinstance(target, str | Path) else "data")
+    pilot = _pilot(dataset)
+    folder = Path(out) if out else _free_folder(pilot, target)
+    require_room_for_report(
+        folder, [Path(x) for x in (target, source) if isinstance(x, str | Path)]
     )
-    pilot, store = _plan(dataset, ALL, 1, PILOT_STEPS, controls=()), Store(folder)
+    store, about = Store(folder), {"command": "compare", "wall_budget": seconds}
     with closing(LocalWorkers(slots)) as workers:
         # The size is remembered, so that the same command resumes the same study.
         key = digest("compare", list(pilot.nodes), seconds, len(slots))
@@ -74,9 +91,10 @@ def compare(
             size = _size(timings, (deadline - time.monotonic()) * len(slots))
             with store.exclusive():
                 store.put_record(key, size)
-        run_on(workers, _plan(dataset, **size), folder, deadline=deadline + 0.1 * seconds)
+        plan = Plan(_study(dataset, **size), about=about)
+        run_on(workers, plan, folder, deadline=deadline + 0.1 * seconds)
     results = read_results(folder)
-    print_summary(results, Console())
+    print_summary(results, Console(), folder)
     print(f"Report: {build_report([folder])}")
     return checked_metrics(results)
 
@@ -94,36 +112,50 @@ def _seconds(budget: str | float) -> float:
     return seconds
 
 
-def _plan(
-    dataset: Dataset,
-    methods: Sequence[str],
-    seeds: int,
-    steps: int,
-    controls: Sequence[str] = CONTROLS,
-) -> Plan:
-    # Reflow's pairs grow with the steps, at about the ratio of its defaults.
-    specs = [f"reflow(pairs={11 * steps})" if spec == "reflow" else spec for spec in methods]
-    study = {
-        "datasets": [dataset],
-        "methods": specs,
-        "controls": controls,
-        "seeds": seeds,
-        "steps": steps,
-    }
-    evaluation = {"solvers": ["euler", "midpoint"], "sweep_batch": 1024 if controls else 0}
-    return Plan(Study.model_validate(study | {"evaluation": evaluation}))
+def _free_folder(pilot: Plan, target: Any) -> Path:
+    """results/FILE, or a longer name if other data have their results there."""
+    ((key, dataset),) = pilot.datasets.items()
+
+    def names() -> Iterator[str]:
+        stem = Path(target).stem if isinstance(target, str | Path) else "data"
+        yield stem
+        if isinstance(target, str | Path):
+            yield f"{Path(target).resolve().parent.name}-{stem}"
+        yield from (f"{stem}-{number}" for number in count(2))
+
+    def is_ours(held: dict[str, Any]) -> bool:
+        path = dataset.values()["target"]
+        same_file = isinstance(path, Path) and [str(path.resolve())]
+        return held["fingerprint"] == key or parse(held["spec"]).fields.get("target") == same_file
+
+    folders = (Path("results", name) for name in names())
+    return next(f for f in folders if all(map(is_ours, Store(f).manifest().get("datasets", []))))
+
+
+def _study(dataset: Dataset, methods: Sequence[str], seeds: int, steps: Any) -> Study:
+    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8, 16], "sweep_batch": 1024 * (seeds > 1)}
+    grid = {"datasets": [dataset], "methods": methods, "seeds": seeds, "steps": steps}
+    return Study.model_validate(grid | {"evaluation": evaluation})
+
+
+def _pilot(dataset: Dataset) -> Plan:
+    """A short run and a longer one, which tell the cost of a step from that of a cell."""
+    (node,) = Plan(_study(dataset, CORE[:1], 1, DEFAULT_STEPS)).reported
+    steps = max(round(DEFAULT_STEPS * PILOT_SECONDS / estimates.training_seconds(node.stage)), 20)
+    return Plan(_study(dataset, CORE[:1], 1, [steps // 10, steps]))
 
 
 def _size(pilot: pd.DataFrame, core_seconds: float) -> dict[str, Any]:
     """The largest design that the pilot's timings say will fit."""
-    cells = pilot.groupby("method").first()
-    cells.index = cells.index.str.replace(r"reflow.*", "reflow", regex=True)
-    per_step = (cells["seconds"] - cells["seconds_teacher"]) / PILOT_STEPS
+    short, long = (cell for _, cell in pilot.groupby("steps").first().reset_index().iterrows())
+    extra = max(long["seconds_wall"] - short["seconds_wall"], long["seconds_wall"] / 2)
+    step = CAUTION * extra / (long["steps"] - short["steps"])
+    # The pilot's cells also pay for what a worker does once.
+    cell = (
+        min(short["seconds_evaluate"], long["seconds_evaluate"]) / 2 + long["seconds_wall"] - extra
+    )
     for methods, seeds, worthwhile in DESIGNS:
-        measuring = cells["seconds_evaluate"][[*methods, *CONTROLS]].sum()
-        # A control trains as long as both stages of reflow.
-        step_seconds = per_step[[*methods, *CONTROLS, *CONTROLS]].sum()
-        steps = (core_seconds / seeds - measuring) / step_seconds
+        steps = (core_seconds / (seeds * len(methods)) - cell) / step
         if steps >= worthwhile:
             break
     steps = min(max(steps, FEWEST_STEPS), MOST_STEPS)

@@ -17,14 +17,19 @@ from reflowbench.datasets.gaussian import Gaussian
 from reflowbench.errors import InputError
 from reflowbench.grid.hardware import Slot
 from reflowbench.grid.shipping import Shipper
-from reflowbench.grid.tasks import Failure, Seat
+from reflowbench.grid.tasks import Failure, Worker
 from reflowbench.grid.workers import LocalWorkers, Workers
+from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.method import Context, Method, coupling_batch
+from reflowbench.plugins.draws import TrainingView, draw_target
+from reflowbench.plugins.method import Context, Method, Pairs, coupling_batch, coupling_of, defines
 from reflowbench.plugins.registry import Registry, load_entry
 from reflowbench.plugins.specs import build
-from reflowbench.randomness import stream
+from reflowbench.randomness import seeded, stream
+from reflowbench.training.flow import Flow
+from reflowbench.training.protocol import Training
+from reflowbench.training.stage import Stage
 
 BATCH, DIM, TRAINING_POINTS = 64, 3, 512
 # The gap between a marginal's distribution function and the data's that noise does not explain.
@@ -54,9 +59,10 @@ def check_file(path: Path) -> Iterator[tuple[str, Outcome]]:
 
 
 def check_plugin(plugin: Plugin, workers: Workers) -> Iterator[Outcome]:
-    for name, (check, remedy) in CHECKS[
-        "method" if isinstance(plugin, Method) else "data set"
-    ].items():
+    checks = CHECKS["method" if isinstance(plugin, Method) else "data set"]
+    if isinstance(plugin, Method) and (defines(plugin, "loss") or defines(plugin, "generate")):
+        checks = checks | OBJECTIVE_CHECKS
+    for name, (check, remedy) in checks.items():
         try:
             passed = check(plugin, workers) if check is _survives_worker else check(plugin)
         except Exception as error:
@@ -69,10 +75,15 @@ def _couple(
     method: Method, batch: int = BATCH, batches: int = 1, device: str = "cpu"
 ) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
     """The inputs, as the method left them, and its pairs; each (batches, batch, DIM)."""
+    method = coupling_of(method)
     if coupling_batch(method):
         method = replace(method, batch=batch)  # type: ignore[call-arg]
     inputs = _inputs(batch, batches, device)
-    ctx = Context(stream("check", device=device), DATA, teacher=DATA.ideal_field())
+    ctx = Context(
+        stream("check", device=device),
+        TrainingView(DATA),
+        Flow.of_field(DATA.ideal_field()).generate,
+    )
     method.prepare(DATA.target(TRAINING_POINTS, stream("check set")).to(device), ctx)
     return inputs, method.pair_many(*inputs, ctx)
 
@@ -100,7 +111,9 @@ def _has_shapes(plugin: Plugin, count: int = BATCH) -> bool:
 
 
 def _keeps_device(plugin: Plugin) -> bool:
-    on_gpu = torch.cuda.is_available() and isinstance(plugin, Method) and not plugin.on_host
+    on_gpu = (
+        torch.cuda.is_available() and isinstance(plugin, Method) and not coupling_of(plugin).on_host
+    )
     device = "cuda" if on_gpu else "cpu"
     return all(x.device.type == device for x in _output(plugin, device=device))
 
@@ -131,7 +144,44 @@ def _keeps_marginals(method: Method) -> bool:
     return True
 
 
-def _output_in_worker(plugin: Plugin, seat: Seat) -> list[Any]:
+def _model(method: Method) -> torch.nn.Module:
+    return Stage(method, DATA, Preconditioned(), Training(), 1).model()
+
+
+def _loss(method: Method) -> tuple[Tensor, Pairs, torch.nn.Module]:
+    x0, x1 = (x[0] for x in _inputs())
+    t, model = torch.linspace(0.01, 0.99, BATCH)[:, None], _model(method)
+    pairs, ctx = Pairs(x0, x1, t, x0.lerp(x1, t)), Context(stream("check"), TrainingView(DATA))
+    method.prepare(DATA.target(TRAINING_POINTS, stream("check set")), ctx)
+    return method.loss(model, pairs, ctx), pairs, model
+
+
+def _loss_trains(method: Method) -> bool:
+    loss, _, model = _loss(method)
+    loss.backward()
+    gradients = [p.grad for p in model.parameters() if p.grad is not None]
+    return all(g.isfinite().all() for g in gradients) and any(g.any() for g in gradients)
+
+
+def _loss_repeats(method: Method) -> bool:
+    def under(global_seed: int) -> Tensor:
+        with seeded(stream(global_seed)):
+            return _loss(method)[0]
+
+    return torch.equal(under(0), under(1))
+
+
+@torch.no_grad()
+def _generates(method: Method) -> bool:
+    flow, x0 = Flow(_model(method), method), _inputs()[0][0]
+    for nfe in (1, 4, 32):
+        x1, calls = flow.generate(x0, None, "euler", nfe)
+        if calls > nfe or x1.shape != x0.shape or not x1.isfinite().all():
+            return False
+    return torch.equal(x0, _inputs()[0][0])
+
+
+def _output_in_worker(plugin: Plugin, worker: Worker) -> list[Any]:
     return [x.numpy() for x in _output(plugin)]
 
 
@@ -174,7 +224,13 @@ _SHARED: dict[str, Check] = {
     ),
 }
 CHECKS: dict[str, dict[str, Check]] = {
-    "data set": _SHARED,
+    "data set": _SHARED
+    | {
+        "conditions": (
+            lambda data: len(draw_target(data, "train", BATCH, stream("check"))) == BATCH,
+            "Give each point a class index or a float vector.",
+        )
+    },
     "method": _SHARED
     | {
         "inputs untouched": (
@@ -186,4 +242,16 @@ CHECKS: dict[str, dict[str, Check]] = {
             "Each end of the pairs must follow its data: use every point equally often on average.",
         ),
     },
+}
+OBJECTIVE_CHECKS: dict[str, Check] = {
+    "loss has a gradient": (_loss_trains, "Return one finite number that depends on the model."),
+    "same seed, same loss": (_loss_repeats, "Pass generator=ctx.rng to every random call."),
+    "loss leaves its pairs": (
+        lambda method: _same(_loss(method)[1][:2], (x[0] for x in _inputs())),
+        "Do not change the pairs in place: clone() first.",
+    ),
+    "generate keeps to its NFE": (
+        _generates,
+        "Return finite points of x0's shape, call the model at most nfe times, and leave x0 as it is.",
+    ),
 }

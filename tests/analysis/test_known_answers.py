@@ -11,11 +11,11 @@ from scipy.linalg import sqrtm
 import reflowbench as rb
 from reflowbench.analysis.coupling import batch_sweep, line_geometry, marginal_shift
 from reflowbench.analysis.evaluate import evaluate
-from reflowbench.closed_forms import GaussianPair
 from reflowbench.analysis.paths import converge, trace
 from reflowbench.analysis.reference import make_reference
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw
+from reflowbench.closed_forms import GaussianPair
 from reflowbench.ode import solve
 from reflowbench.randomness import stream
 from reflowbench.training.loop import Stage

@@ -7,10 +7,10 @@ import torch
 
 import reflowbench as rb
 from reflowbench.analysis.checks import copy_ratio, failed_checks, loss_drop
-from reflowbench.scoring.measurement import Measurement
 from reflowbench.analysis.variance import target_variance
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.results import FLAGS
+from reflowbench.scoring.measurement import Measurement
 from reflowbench.training.protocol import DEFAULT_STEPS
 
 SCALARS = {"solvers": [], "nfe": [], "sweep_batch": 0}

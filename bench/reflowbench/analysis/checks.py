@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from reflowbench.scoring.measurement import Measurement, average
 from reflowbench.analysis.paths import TOLERANCE
 from reflowbench.analysis.yardstick import MOMENTS
 from reflowbench.results import CONVERGED, OWN, SCORE
+from reflowbench.scoring.measurement import Measurement, average
 
 NOISE = 3
 IDENTITY_LIMIT = 0.05

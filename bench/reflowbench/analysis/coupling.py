@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.method import take
 from reflowbench.randomness import Sampler
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.crossing import lines_cross
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.measurement import squared_norm
 from reflowbench.errors import ConvergenceError
 from reflowbench.ode import clustered_times, march
 from reflowbench.plugins.dataset import Field
+from reflowbench.scoring.measurement import squared_norm
 
 PROBES = 256
 FIRST_STEPS, LAST_STEPS = 8, 128

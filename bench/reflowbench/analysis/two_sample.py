@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from reflowbench.analysis.discrepancy import Kernel, Similarity, discrepancy, similarity
+from reflowbench.plugins.method import take
+from reflowbench.randomness import stream
 from reflowbench.scoring.measurement import (
     Measurement,
     average,
@@ -15,8 +17,6 @@ from reflowbench.scoring.measurement import (
     squared_distances,
     squared_norm,
 )
-from reflowbench.plugins.method import take
-from reflowbench.randomness import stream
 from reflowbench.scoring.robust import tamed
 from reflowbench.transport.assignment import assign
 

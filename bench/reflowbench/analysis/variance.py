@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.measurement import Measurement, average, squared_norm
 from reflowbench.plugins.dataset import Field
+from reflowbench.scoring.measurement import Measurement, average, squared_norm
 
 CURVE_INTERVALS, MOST_INTERVALS = 16, 64
 BUMPS = 48

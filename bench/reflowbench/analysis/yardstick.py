@@ -21,9 +21,9 @@ from reflowbench.plugins.draws import (
 )
 from reflowbench.randomness import stream
 from reflowbench.results import SCORE
-from reflowbench.scoring.robust import Fence
 from reflowbench.scoring.draw import Draw
 from reflowbench.scoring.measurement import Measurement, average, squared_norm
+from reflowbench.scoring.robust import Fence
 from reflowbench.scoring.score import Score, Scorer
 from reflowbench.transport.assignment import assign
 
@@ -71,7 +71,9 @@ class Yardstick:
         dataset, rng = self.dataset, stream(self.seed, "stratified")
         if dataset.dimension > MAX_DIM and len(self.start) % 2 == 0:
             return self.start
-        points = stratified_draw(partial(self._tame_points, "source"), self._count, dataset.dimension, rng)
+        points = stratified_draw(
+            partial(self._tame_points, "source"), self._count, dataset.dimension, rng
+        )
         return Draw(points, draw_conditions(dataset, len(points), rng)).to(self.device)
 
     @cached_property
@@ -84,7 +86,9 @@ class Yardstick:
             draws = (source(8192, rng) for _ in range(8))
             costs = torch.cat([squared_norm(transport(x0) - x0) for x0 in draws])
             return Measurement("w2_squared", *average(costs))
-        x0, x1 = (stratified_draw(end, self._count, dataset.dimension, rng) for end in (source, target))
+        x0, x1 = (
+            stratified_draw(end, self._count, dataset.dimension, rng) for end in (source, target)
+        )
         costs = squared_norm(x1[assign(x0, x1)] - x0)
         return Measurement("w2_squared_estimate", *stratified_average(costs))
 

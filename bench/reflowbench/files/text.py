@@ -29,10 +29,14 @@ def read_text(path: Path, delimiter: str | None, decimal: str | None, header: bo
         values = len(re.findall(rb"\d[\d.eE+\0-]*(?:,\d+(?=[;\t]))?", start))
         check_size(name, values * path.stat().st_size // max(len(start), 1))
         content = start + stream.read()
+    return parse_text(name, decoded(name, content), delimiter, decimal, header)
+
+
+def decoded(name: str, content: bytes) -> str:
     text = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=100).best()
     if text is None or "\0" in str(text):
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Latin-1. Save it as CSV UTF-8.")
-    return parse_text(name, str(text), delimiter, decimal, header)
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Latin-1. Save it as UTF-8.")
+    return str(text)
 
 
 def parse_text(

@@ -10,12 +10,14 @@ from typing import Any
 
 from reflowbench.grid import estimates
 from reflowbench.grid.jobs import EvaluateJob, Job, SweepJob, TrainJob
-from reflowbench.grid.plan import Node, Plan, dataset_labels
+from reflowbench.grid.plan import Node, Plan
 from reflowbench.grid.store import Shelf, Store
 from reflowbench.grid.tasks import Failure, Trained
+from reflowbench.results import CELL
+from reflowbench.training.loop import stackable
 
-# Seeds in a stack: beyond these, a larger one saves nothing and only coarsens the jobs.
-STACK = {"cpu": 8, "cuda": 64}
+# Seeds in a stack. On a CPU one is as fast, and its numbers then depend on no other seed.
+STACK = {"cpu": 1, "cuda": 64}
 
 
 class Agenda:
@@ -36,12 +38,12 @@ class Agenda:
         self._chain: dict[Node, float] = defaultdict(float)
         self.unmeasured: dict[Node, set[int]] = {}
         self.untrained: dict[Node, set[int]] = {}
-        self._step_seconds: dict[Node, float] = {}
+        self._training_seconds: dict[Node, float] = {}
 
         for node in reversed(plan.nodes.values()):
             self._take_stock(node)
         self.remaining = sum(
-            self._step_seconds[node] * node.stage.steps * len(self.untrained[node])
+            self._training_seconds[node] * len(self.untrained[node])
             + self._evaluation_seconds(node) * len(self.unmeasured[node])
             for node in plan.nodes.values()
         )
@@ -64,11 +66,13 @@ class Agenda:
         if self._evaluations and not 0 < len(self._queue) <= workers + 1:
             return self._evaluations.popleft()
         job = heapq.heappop(self._queue)[2]
-        if isinstance(job, TrainJob) and len(job.seeds) > STACK[device]:
-            size = math.ceil(len(job.seeds) / math.ceil(len(job.seeds) / STACK[device]))
-            self._push_training(job.node, job.seeds[size:], job.step)
-            return TrainJob(job.node, job.seeds[:size], job.step)
-        return job
+        if not isinstance(job, TrainJob):
+            return job
+        most = STACK[device] if stackable(job.node.stage) else 1
+        size = math.ceil(len(job.seeds) / math.ceil(len(job.seeds) / most))
+        if rest := job.seeds[size:]:
+            self._push_training(job.node, rest, job.done)
+        return TrainJob(job.node, job.seeds[:size], job.done)
 
     def settle(self, job: Job, outcome: list[Any] | Failure) -> None:
         if isinstance(job, SweepJob):
@@ -78,7 +82,7 @@ class Agenda:
             where = f"{labels['method']} on {labels['dataset']}"
             self.warnings.append(f"{where}: {outcome.error} Trying each seed alone.")
             for seed in job.seeds:
-                self._push_training(job.node, [seed], job.step)
+                self._push_training(job.node, [seed], job.done)
         elif isinstance(outcome, Failure):
             self._fail(job.node, job.seeds[0], outcome, untrained=isinstance(job, TrainJob))
         elif isinstance(job, TrainJob):
@@ -99,19 +103,19 @@ class Agenda:
             s for s in wanted if store.metadata("weights", node.weights_key(s)) is None
         }
         seconds = estimates.training_seconds(node.stage) if self.untrained[node] else 0
-        self._step_seconds[node] = seconds / node.stage.steps
+        self._training_seconds[node] = seconds
         self._chain[node] = seconds + max((self._chain[s] for s in students), default=0)
         if node.teacher:
             self._students[node.teacher].append(node)
 
     def _start_training(self, node: Node, seeds: Iterable[int]) -> None:
-        by_step = defaultdict(list)
+        by_progress = defaultdict(list)
         for seed in sorted(seeds):
             checkpoint = self.store.metadata("checkpoints", node.weights_key(seed)) or {}
-            by_step[int(checkpoint.get("steps", 0))].append(seed)
-        for step, together in by_step.items():
-            self.remaining -= self._step_seconds[node] * step * len(together)
-            self._push_training(node, together, step)
+            by_progress[float(checkpoint.get("done", 0))].append(seed)
+        for done, together in by_progress.items():
+            self.remaining -= self._training_seconds[node] * done * len(together)
+            self._push_training(node, together, done)
 
     def _start_evaluating(self, node: Node, seeds: Iterable[int]) -> None:
         self._evaluations.extend(EvaluateJob(node, (seed,)) for seed in sorted(seeds))
@@ -122,14 +126,13 @@ class Agenda:
             if isinstance(outcome, Failure):
                 self._fail(node, seed, outcome, untrained=True)
                 continue
-            shelf: Shelf = "weights" if outcome.finished else "checkpoints"
+            shelf: Shelf = "weights" if outcome.done == 1 else "checkpoints"
             self.store.put(shelf, node.weights_key(seed), outcome.data)
-            reached = node.stage.steps if outcome.finished else outcome.steps
-            self.remaining -= self._step_seconds[node] * (reached - job.step)
-            if outcome.finished:
+            self.remaining -= self._training_seconds[node] * (outcome.done - job.done)
+            if outcome.done == 1:
                 finished.add(seed)
             else:
-                paused[seed] = outcome.steps
+                paused[seed] = outcome.done
         if paused:
             self._push_training(node, paused, max(paused.values()))
         self.untrained[node] -= finished
@@ -141,8 +144,8 @@ class Agenda:
 
     def _settle_sweep(self, job: SweepJob, outcome: list[Any] | Failure) -> None:
         if isinstance(outcome, Failure):
-            labels = dataset_labels(self.plan.datasets[job.dataset_key])
-            self._record_failure(labels | {"method": "batch sweep", "steps": 0}, 0, outcome)
+            labels = self.plan.dataset_labels[job.dataset_key] | {"training": "", "steps": 0}
+            self._record_failure(labels | {"method": "batch sweep"}, 0, outcome)
         else:
             self.store.put_record(self.plan.sweep_key(job.dataset_key), outcome[0])
 
@@ -156,7 +159,7 @@ class Agenda:
                 self._fail(student, seed, cause, untrained=seed in self.untrained[student])
 
     def _record_failure(self, labels: dict[str, Any], seed: int, failure: Failure) -> None:
-        cell = {name: labels[name] for name in ("dataset", "dim", "method", "steps")}
+        cell = {name: labels[name] for name in CELL[:-1]}
         self.failures.append(cell | {"seed": seed} | asdict(failure))
 
     def _cross_off(self, node: Node, seed: int) -> None:
@@ -166,10 +169,10 @@ class Agenda:
     def _evaluation_seconds(self, node: Node) -> float:
         return estimates.evaluation_seconds(node.stage, self.plan.study.evaluation)
 
-    def _push_training(self, node: Node, seeds: Iterable[int], step: int) -> None:
-        job = TrainJob(node, tuple(seeds), step)
+    def _push_training(self, node: Node, seeds: Iterable[int], done: float) -> None:
+        job = TrainJob(node, tuple(seeds), done)
         # Among equals, a stage that has begun goes on first.
-        self._push(self._chain[node] * len(job.seeds) * (1 + 1e-9 * step), job)
+        self._push(self._chain[node] * (1 + 1e-6 * done), job)
 
     def _push(self, urgency: float, job: Job) -> None:
         heapq.heappush(self._queue, (-urgency, next(self._order), job))

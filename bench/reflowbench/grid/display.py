@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from reflowbench.grid import estimates
-from reflowbench.grid.agenda import STACK, Agenda
+from reflowbench.grid.agenda import Agenda
 
 LOG_SECONDS = 30
 
@@ -55,16 +55,16 @@ class RunProgress:
 
 def print_dry_run(agenda: Agenda, workers: int, console: Console) -> None:
     plan, say = agenda.plan, RunProgress(console).say
-    say(*plan.warnings)
+    say(*(note for data in plan.datasets.values() for note in data.notes()), *plan.warnings)
     for node in plan.reported:
         missing = sorted(agenda.unmeasured[node])
         state = f"to run: seeds {', '.join(map(str, missing))}" if missing else "stored"
-        say("{dataset}  d={dim}  {method}  steps={steps}  ".format(**node.labels) + state)
+        cell = "{dataset}  d={dim}  {method}  steps={steps}".format(**node.labels)
+        say("  ".join(filter(None, (cell, node.labels["training"], state))))
     say(
         *("{dataset}  d={dim}  {method}  skipped: {reason}".format(**skip) for skip in plan.skipped)
     )
-    stack = min(len(plan.seeds), STACK["cpu"])
-    memory = max(estimates.worker_bytes(node.stage, stack) for node in plan.nodes.values())
+    memory = max(estimates.worker_bytes(node.stage) for node in plan.nodes.values())
     say(
         f"{plan.cell_count:,} cells: {plan.cell_count - agenda.cells_left:,} stored, "
         f"{agenda.cells_left:,} to run. Rough estimate: {_clock(agenda.remaining / workers)} on "

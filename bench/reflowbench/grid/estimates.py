@@ -1,22 +1,22 @@
 """Rough seconds and bytes on one core: for ordering jobs, the progress bar and --dry-run."""
 
-from itertools import pairwise
-
+from reflowbench import prices
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.plugins.method import coupling_batch
-from reflowbench.training.loop import Stage
+from reflowbench.training.stage import Stage
 
-FLOPS = 5e10
 WORKER_BYTES = 5e8
 
 
 def training_seconds(stage: Stage) -> float:
-    """For one seed."""
-    schedule, drawn = stage.method.schedule(), stage.steps * stage.training.batch
+    """For one seed, without its teachers."""
     if stage.method.exact_field(stage.dataset):
         return 1e-3
-    pairing = (schedule.pairs or drawn) * _pair_seconds(stage)
-    return 3 * drawn * _call_seconds(stage) + stage.steps * 1e-4 + pairing
+    step = 3 * stage.training.batch * _call_seconds(stage) + 3e-4
+    if steps := stage.fixed_steps:
+        return steps * (step + stage.training.batch * _pair_seconds(stage))
+    teacher = stage.teacher()
+    return 0.2 + stage.study_steps * (stage.share - (teacher.share if teacher else 0)) * step
 
 
 def evaluation_seconds(stage: Stage, evaluation: Evaluation) -> float:
@@ -24,29 +24,27 @@ def evaluation_seconds(stage: Stage, evaluation: Evaluation) -> float:
     solves = len(evaluation.solvers) * len(evaluation.nfe)
     calls = points * (400 + len(evaluation.solvers) * sum(evaluation.nfe))
     pairs = max(8 * points, 8 * (coupling_batch(stage.method) or 0)) * _pair_seconds(stage)
-    return (
-        0.1 + calls * _call_seconds(stage) + solves * points * _solve_seconds(stage, points) + pairs
+    matching = prices.assignment_seconds(solves, points, stage.dataset.dimension)
+    return 0.2 + calls * _call_seconds(stage) + matching + pairs
+
+
+def worker_bytes(stage: Stage) -> float:
+    dim, batch, schedule = (
+        stage.dataset.dimension,
+        coupling_batch(stage.method) or 0,
+        stage.method.schedule(),
     )
-
-
-def worker_bytes(stage: Stage, seeds: int) -> float:
-    dim, batch = stage.dataset.dimension, coupling_batch(stage.method) or 0
-    points = 6 * max(batch, 2**19 // dim) + 2 * (stage.method.schedule().pairs or 0)
-    return WORKER_BYTES + 8 * batch**2 + 4 * seeds * points * dim
+    points = 3 * (1 + schedule.reuse) * max(batch, 2**19 // dim) + 2 * (schedule.pairs or 0)
+    return WORKER_BYTES + 8 * batch**2 + 4 * points * dim
 
 
 def _call_seconds(stage: Stage) -> float:
-    """One point through the network."""
-    dim = stage.dataset.dimension
-    sizes = [dim, *[stage.training.width_for(dim)] * stage.training.depth, dim]
-    return 2 * (sum(a * b for a, b in pairwise(sizes)) + dim**2) / FLOPS + 2e-7
+    """One point through a network like the default one."""
+    dim, width = stage.dataset.dimension, stage.network.settings(stage.inputs).get("width")
+    width = width if isinstance(width, int) else 128
+    return 3 * (4 * width**2 + 2 * width * dim + 2 * dim**2) * prices.FLOP + 2e-7
 
 
 def _pair_seconds(stage: Stage) -> float:
-    taught = getattr(stage.method, "nfe", 32) * _call_seconds(stage) if stage.teacher() else 0
-    return taught + _solve_seconds(stage, coupling_batch(stage.method) or 0)
-
-
-def _solve_seconds(stage: Stage, batch: int) -> float:
-    """Per point of a batch."""
-    return batch * (6e-9 + 3 * stage.dataset.dimension / FLOPS)
+    batch = coupling_batch(stage.method)
+    return prices.assignment_seconds(1, batch, stage.dataset.dimension) / batch if batch else 0

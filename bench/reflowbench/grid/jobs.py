@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from reflowbench.grid import tasks
+from reflowbench.grid.fingerprints import digest
 from reflowbench.grid.plan import Node, Plan
 from reflowbench.grid.store import Store
-from reflowbench.grid.tasks import Seat
+from reflowbench.grid.tasks import Worker
 
-Task = Callable[[Seat], list[Any]]
+Task = Callable[[Worker], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,14 @@ class CellJob:
 
 @dataclass(frozen=True)
 class TrainJob(CellJob):
-    """Seeds of one node that stand at the same step, as one stack."""
+    """Seeds of one node that have come equally far, as one stack."""
 
-    step: int = 0
+    done: float = 0
 
     def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         node, teacher = self.node, self.node.teacher
         teachers = [store.read("weights", teacher.weights_key(s)) for s in self.seeds if teacher]
-        resumed = [store.read("checkpoints", node.weights_key(s)) for s in self.seeds if self.step]
+        resumed = [store.read("checkpoints", node.weights_key(s)) for s in self.seeds if self.done]
         limit = min(plan.study.checkpoint_seconds, seconds_left)
         return partial(tasks.train_seeds, node.stage, list(self.seeds), teachers, resumed, limit)
 
@@ -46,8 +47,9 @@ class EvaluateJob(CellJob):
         weights = store.read("weights", node.weights_key(seed))
         teacher = store.read("weights", node.teacher.weights_key(seed)) if node.teacher else None
         settings = plan.study.evaluation
+        shared = digest(node.dataset_key, plan.evaluation_key, plan.training_key)
         return partial(
-            tasks.evaluate_seed, node.stage, seed, weights, teacher, settings, node.dataset_key
+            tasks.evaluate_seed, node.stage, seed, weights, teacher, settings, plan.metrics, shared
         )
 
 

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from reflowbench.errors import InputError, blamed_on
+from reflowbench.errors import InputError, blamed_on, unknown
 from reflowbench.grid.fingerprints import Fingerprints, data_digest, digest
+from reflowbench.grid.labels import dataset_names, method_labels
+from reflowbench.grid.protocols import Protocol, protocols
 from reflowbench.grid.study import Block, Study
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.method import Method, coupling_batch, lineage
+from reflowbench.plugins.draws import draw_target
+from reflowbench.plugins.method import Method, ancestry, coupling_batch
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import MAX_CELLS, parse, resolve, spec_of
 from reflowbench.randomness import stream
-from reflowbench.training.loop import Stage
-from reflowbench.training.pairs import checked_draw
-from reflowbench.training.protocol import BUILTIN_NETWORKS, Training
+from reflowbench.results import CELL
+from reflowbench.training.stage import Stage
 
 
 @dataclass(eq=False)
@@ -29,6 +32,7 @@ class Node:
     method_key: str
     training_key: str
     evaluation_key: str
+    labels: dict[str, Any]
     reported: bool = False
 
     def weights_key(self, seed: int) -> str:
@@ -37,36 +41,9 @@ class Node:
     def record_key(self, seed: int) -> str:
         return digest(self.evaluation_key, seed)
 
-    @cached_property
-    def labels(self) -> dict[str, Any]:
-        methods = lineage(self.stage.method)
-        return dataset_labels(self.stage.dataset) | {
-            "method": spec_of(methods[-1]),
-            "family": methods[-1].name,
-            "batch": next(filter(None, map(coupling_batch, reversed(methods))), None),
-            "round": len(methods) - 1,
-            "steps": self.stage.study_steps,
-        }
-
-    @property
-    def total_steps(self) -> int:
-        return self.stage.steps + (self.teacher.total_steps if self.teacher else 0)
-
 
 def weights_key(training_key: str, seed: int) -> str:
     return digest(training_key, seed)
-
-
-def resolve_network(training: Training, registry: Registry) -> Training:
-    """The settings with a user's network as a class in place of its name."""
-    if isinstance(training.network, type) or training.network in BUILTIN_NETWORKS:
-        return training
-    network = registry.find("network", training.network, also_valid=BUILTIN_NETWORKS)
-    return training.model_copy(update={"network": network})
-
-
-def dataset_labels(dataset: Dataset) -> dict[str, Any]:
-    return {"dataset": spec_of(dataset, without="dim"), "dim": dataset.dimension}
 
 
 @dataclass
@@ -76,6 +53,8 @@ class Plan:
     study: Study
     folder: Path = Path()
     """Where the study's relative data paths start."""
+    about: dict[str, Any] = field(default_factory=lambda: {"command": "run"})
+    """What the manifest says of the command."""
     nodes: dict[str, Node] = field(default_factory=dict, init=False)
     """Teachers come before their students."""
     datasets: dict[str, Dataset] = field(default_factory=dict, init=False)
@@ -85,23 +64,32 @@ class Plan:
     warnings: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        study = self.study
+        study, evaluation = self.study, self.study.evaluation
         self.seeds = sorted(set(study.seeds))
         self.registry = Registry(study.plugins)
         self.warnings += [f"Ignored {path}: {why}" for path, why in self.registry.broken.items()]
-        self.training = resolve_network(study.training, self.registry)
+        self.metrics = self._resolve(evaluation.metrics, "metric")
+        self.features, *others = self._resolve([evaluation.features], "cost")
+        if others:
+            raise InputError("evaluation.features takes one cost, not a list.")
+        _require_skippable(evaluation.skip)
 
         self._prints = prints = Fingerprints()
-        settings = {name: prints.of_value(value) for name, value in self.training}
         self.code = {
             "training": prints.of_module("reflowbench.training.loop"),
             "evaluation": prints.of_module("reflowbench.analysis.evaluate"),
         }
-        self._training_key = digest(self.code["training"], settings)
-        measuring = study.evaluation.model_dump(exclude={"sweep_batch"})
-        self._evaluation_key = digest(self.code["evaluation"], measuring)
+        # Snapshots are chosen by the score, so training depends on its features.
+        self.training_key = digest(self.code["training"], prints.of_value(self.features))
+        measuring = evaluation.model_dump(exclude={"sweep_batch", "metrics", "features"})
+        added = [prints.of_value(metric) for metric in self.metrics]
+        self.evaluation_key = digest(self.code["evaluation"], measuring, added)
+
+        blocks = [study, *study.extra]
+        keys = [self._add_datasets(block) for block in blocks]
+        self.dataset_labels = dataset_names(self.datasets)
         self._count = 0
-        self.blocks = [self._add_block(block) for block in (study, *study.extra)]
+        self.blocks = [self._add_block(*block) for block in zip(blocks, keys, strict=True)]
         if not self.reported:
             reasons = "".join(
                 f" {s['method']} on {s['dataset']}: {s['reason']}." for s in self.skipped
@@ -124,37 +112,40 @@ class Plan:
     def _sweep_code(self) -> str:
         return self._prints.of_module("reflowbench.analysis.coupling")
 
-    def _add_block(self, block: Block) -> dict[str, Any]:
-        """Add the block's nodes, and return it with every spec complete."""
-        datasets = self._resolve(block.datasets or self.study.datasets, "data set")
-        methods = self._resolve(block.methods or self.study.methods, "method")
-        controls = self._resolve(
-            block.controls if "controls" in block.model_fields_set else self.study.controls,
-            "method",
-        )
-        step_counts = block.steps or self.study.steps
-        self._count += len(datasets) * len(methods) * len(step_counts) * len(self.seeds)
-        self._require_within_limit(self._count)
-        for dataset in datasets:
+    def _add_datasets(self, block: Block) -> list[str]:
+        keys = []
+        for dataset in self._resolve(block.datasets or self.study.datasets, "data set"):
             with blamed_on(dataset.name):
                 content = data_digest(dataset)
-                checked_draw(dataset, "target", 2, stream("shape"))
-            key = digest(self._prints.of_value(dataset), content)
-            self.contents[key] = content
-            self.datasets.setdefault(key, dataset)
-            nodes = [self._add(key, method, steps) for method in methods for steps in step_counts]
-            for steps in sorted({node.total_steps for node in nodes if node and node.teacher}):
-                for method in controls:
-                    self._add(key, method, steps)
-        self._require_within_limit(self.cell_count)
-        plugins = {"datasets": datasets, "methods": methods, "controls": controls}
-        specs = {
-            name: [spec_of(p, complete=True) for p in items] for name, items in plugins.items()
+                draw_target(dataset, "train", 2, stream("shape"))
+            keys.append(digest(self._prints.of_value(dataset), content))
+            self.contents[keys[-1]] = content
+            self.datasets.setdefault(keys[-1], dataset)
+        return keys
+
+    def _add_block(self, block: Block, dataset_keys: list[str]) -> dict[str, Any]:
+        """Add the block's nodes, and return it with every spec complete."""
+        methods = self._resolve(block.methods or self.study.methods, "method")
+        own = {} if block is self.study else block.training
+        axes = (
+            dataset_keys,
+            protocols(self.study.training, own, self.registry),
+            methods,
+            block.steps or self.study.steps,
+        )
+        self._count += len(self.seeds) * len(axes[0]) * len(axes[1]) * len(axes[2]) * len(axes[3])
+        self._require_within_limit(self._count)
+        for cell in product(*axes):
+            self._add(*cell)
+        return {
+            "datasets": [spec_of(self.datasets[key], complete=True) for key in dataset_keys],
+            "methods": [spec_of(method, complete=True) for method in methods],
+            "steps": axes[3],
+            "training": block.training,
         }
-        return specs | {"steps": step_counts}
 
     def _resolve(self, specs: Sequence[Any], kind: str) -> list[Any]:
-        named = [spec for spec in specs if spec != "*"]
+        named = [spec for spec in specs if not (isinstance(spec, str) and spec == "*")]
         self._require_within_limit(sum(parse(s).count() for s in named if isinstance(s, str)))
         plugins = [plugin for spec in named for plugin in self._checked(spec, kind)]
         if len(named) < len(specs):
@@ -169,30 +160,35 @@ class Plan:
     def _checked(self, spec: Any, kind: str) -> list[Any]:
         with blamed_on(str(spec)):
             plugins = resolve(spec, kind, self.registry, self.folder)
-            for method in (one for p in plugins if isinstance(p, Method) for one in lineage(p)):
+            for method in (one for p in plugins if isinstance(p, Method) for one in ancestry(p)):
                 batch = coupling_batch(method)
                 if batch is not None and not (type(batch) is int and batch > 0):
                     raise InputError(f"{method.name}: batch={batch} is not a positive integer.")
         return plugins
 
-    def _add(self, dataset_key: str, method: Method, steps: int) -> Node | None:
+    def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
         dataset = self.datasets[dataset_key]
-        if reason := next(filter(None, (one.unsuited(dataset) for one in lineage(method))), None):
-            skip = dataset_labels(dataset) | {"method": spec_of(method), "reason": reason}
+        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, self.features)
+        where = self.dataset_labels[dataset_key] | {"training": protocol.label}
+        if reason := stage.unsuited():
+            skip = where | {"method": spec_of(method), "reason": reason}
             self.skipped += [skip] * (skip not in self.skipped)
-            return None
-        node = self._node(Stage(method, dataset, self.training, steps), dataset_key)
-        node.reported = True
-        return node
+            return
+        node = self._node(stage, dataset_key, where)
+        if not node.reported:
+            node.reported, node.labels = True, where | method_labels(method) | {"steps": steps}
 
-    def _node(self, stage: Stage, dataset_key: str) -> Node:
-        taught_by = stage.teacher()
-        teacher = self._node(taught_by, dataset_key) if taught_by else None
-        method_key = self._prints.of_value(stage.method)
-        inputs = (dataset_key, method_key, stage.steps, teacher and teacher.training_key)
-        key = digest(self._training_key, *inputs)
-        node = Node(stage, teacher, dataset_key, method_key, key, digest(key, self._evaluation_key))
-        return self.nodes.setdefault(key, node)
+    def _node(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> Node:
+        taught_by, prints = stage.teacher(), self._prints
+        teacher = self._node(taught_by, dataset_key, where) if taught_by else None
+        method_key = prints.of_value(stage.method)
+        settings = stage.training.model_dump(exclude={"network", "width", "depth"})
+        protocol = (settings, prints.of_value(stage.network), stage.study_steps, float(stage.share))
+        inputs = (dataset_key, method_key, protocol, teacher and teacher.training_key)
+        key = digest(self.training_key, *inputs)
+        labels = where | method_labels(stage.method) | {"steps": stage.study_steps}
+        keys = (dataset_key, method_key, key, digest(key, self.evaluation_key))
+        return self.nodes.setdefault(key, Node(stage, teacher, *keys, labels))
 
     def _require_within_limit(self, cells: int) -> None:
         if cells > MAX_CELLS:
@@ -200,11 +196,21 @@ class Plan:
 
     def _require_distinct_labels(self) -> None:
         seen = set()
-        for node in self.reported:
-            label = tuple(node.labels[name] for name in ("dataset", "dim", "method", "steps"))
-            if label in seen:
+        for labels in (node.labels for node in self.reported):
+            if (cell := tuple(labels[name] for name in CELL[:-1])) in seen:
                 raise InputError(
-                    f"Two different cells would both be labelled {label[2]} on {label[0]}. "
-                    "Give the plugins different names, or run them as separate studies."
+                    f"Two different cells would both be labelled {labels['method']} on "
+                    f"{labels['dataset']}. Give the plugins different names, or run them as "
+                    "separate studies."
                 )
-            seen.add(label)
+            seen.add(cell)
+
+
+def _require_skippable(names: Sequence[str]) -> None:
+    if names:
+        # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+        from reflowbench.analysis.evaluate import OPTIONAL
+
+        optional = {metric.name for metric in OPTIONAL}
+        for name in sorted(set(names) - optional):
+            raise unknown("metric in evaluation.skip:", name, optional)

@@ -16,12 +16,14 @@ from reflowbench.grid.cluster import ClusterWorkers
 from reflowbench.grid.display import RunProgress, print_dry_run
 from reflowbench.grid.export import export, keep_earlier_tables
 from reflowbench.grid.hardware import choose_slots
+from reflowbench.grid.manifest import identity
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.presets import default_folder
 from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
 from reflowbench.grid.tasks import Failure
+from reflowbench.grid.units import Units
 from reflowbench.grid.workers import LocalWorkers, Workers
 from reflowbench.results import Results, read_results
 from reflowbench.transport.warmup import warm_up
@@ -75,7 +77,9 @@ def run_plan(
     gpus: Sequence[int] | None = None,
     scheduler: str | None = None,
 ) -> None:
-    workers = ClusterWorkers(scheduler) if scheduler else LocalWorkers(choose_slots(cpus, gpus))
+    workers: Workers = (
+        ClusterWorkers(scheduler, gpus) if scheduler else LocalWorkers(choose_slots(cpus, gpus))
+    )
     with closing(workers):
         run_on(workers, plan, folder)
 
@@ -94,8 +98,11 @@ def run_on(
         agenda, progress = Agenda(plan, store), RunProgress(console or Console(stderr=True))
         progress.say(*(note for data in plan.datasets.values() for note in data.notes()))
         progress.say(*plan.warnings)
-        if earlier := keep_earlier_tables(plan, store):
+        if earlier := keep_earlier_tables(store, identity(plan)):
             progress.say(f"The tables of the previous run are kept in {earlier}.")
+        for key, dataset in plan.datasets.items():
+            if store.metadata("data", key) is None:
+                Units.of(dataset).write(store, key)
         try:
             if agenda:
                 export(plan, store, agenda.failures)

@@ -20,10 +20,11 @@ from pydantic import (
 
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import InputError, unknown
+from reflowbench.files.text import decoded
 from reflowbench.grid.presets import study_file
+from reflowbench.migrations.format1_study import upgraded_study
 from reflowbench.plugins.specs import MAX_CELLS
 from reflowbench.training.protocol import DEFAULT_STEPS, Settings, Training
-
 
 Table = TypeVar("Table", bound=BaseModel)
 
@@ -124,7 +125,7 @@ def _validated(model: type[Table], written: Mapping[str, Any], path: Path | None
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = str(charset_normalizer.from_path(path).best() or "").removeprefix("\ufeff")
+        text = decoded(path.name, path.read_bytes())
         if path.suffix != ".json":
             return tomllib.loads(text)
         manifest = json.loads(text)

@@ -1,10 +1,9 @@
 """What a worker does. A task takes bytes and gives bytes: it needs no disk and keeps no result."""
 
-import math
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict, astuple, dataclass
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -16,18 +15,23 @@ from reflowbench.analysis.settings import Evaluation
 from reflowbench.grid.hardware import device_label
 from reflowbench.grid.shipping import Receiver, Shipment
 from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.draws import TrainingView
 from reflowbench.randomness import stream
-from reflowbench.training.loop import Stage, train
-from reflowbench.training.pairs import checked_draw
-from reflowbench.training.snapshot import Snapshot
+from reflowbench.scoring.precision import full_precision
+from reflowbench.training.loop import train
+from reflowbench.training.pairs import PairStream
+from reflowbench.training.run import Run
+from reflowbench.training.stage import Stage
+from reflowbench.training.validation import make_scorer
 from reflowbench.transport.warmup import warm_up
 
 if TYPE_CHECKING:
-    from reflowbench.analysis.reference import Reference
+    from reflowbench.analysis.metric import Metric
+    from reflowbench.analysis.yardstick import Yardstick
 
-REFERENCES_KEPT = 32
+YARDSTICKS_KEPT = 32
 _receiver = Receiver()
-_references: dict[tuple[str, int, str], "Reference"] = {}
+_yardsticks: dict[tuple[str, int], "Yardstick"] = {}
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,12 @@ class Failure:
 @dataclass(frozen=True)
 class Trained:
     data: bytes
-    steps: int
-    finished: bool
+    done: float
+    """The share of the stage's steps that have been taken."""
 
 
 @dataclass(frozen=True)
-class Seat:
+class Worker:
     """Where a task runs."""
 
     device: torch.device
@@ -59,8 +63,8 @@ def execute(shipment: Shipment, device: str, threads: int) -> Any:
     """Run a packed task. Whatever it raises comes back as a Failure."""
     try:
         _settle(device)
-        task: Callable[[Seat], Any] = _receiver.unpack(shipment)
-        return task(Seat(torch.device(device), threads))
+        task: Callable[[Worker], Any] = _receiver.unpack(shipment)
+        return task(Worker(torch.device(device), threads))
     except (Exception, SystemExit) as error:
         return Failure.of(error)
 
@@ -71,28 +75,28 @@ def train_seeds(
     teachers: list[bytes],
     checkpoints: list[bytes],
     seconds: float,
-    seat: Seat,
+    worker: Worker,
 ) -> list[Trained | Failure]:
-    snapshots = train(
+    runs = train(
         stage,
         seeds,
-        seat.device,
-        teachers=list(map(Snapshot.from_bytes, teachers)),
-        resume=list(map(Snapshot.from_bytes, checkpoints)),
+        worker.device,
+        teachers=list(map(Run.from_bytes, teachers)),
+        resume=list(map(Run.from_bytes, checkpoints)),
         seconds=seconds,
-        threads=seat.threads,
+        threads=worker.threads,
     )
     outcomes: list[Trained | Failure] = []
-    for snapshot in snapshots:
-        if (broken := snapshot.losses.isfinite().logical_not().nonzero()).numel():
+    for run in runs:
+        if (broken := run.losses.isfinite().logical_not().nonzero()).numel():
             message = (
                 f"Training diverged: the loss is not finite at step {int(broken[0]) + 1}. "
                 "Check that the pairs are finite, or lower training.learning_rate."
             )
             outcomes.append(Failure(message))
         else:
-            snapshot.ledger.worked_on(device_label(seat.device))
-            outcomes.append(Trained(snapshot.to_bytes(), len(snapshot.losses), snapshot.finished))
+            run.ledger.worked_on(device_label(worker.device))
+            outcomes.append(Trained(run.to_bytes(), run.done))
     return outcomes
 
 
@@ -102,49 +106,39 @@ def evaluate_seed(
     weights: bytes,
     teacher: bytes | None,
     evaluation: Evaluation,
-    dataset_key: str,
-    seat: Seat,
+    metrics: "list[Metric]",
+    yardstick_key: str,
+    worker: Worker,
 ) -> list[dict[str, Any]]:
     # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
     from reflowbench.analysis.evaluate import evaluate
-    from reflowbench.analysis.reference import make_reference
+    from reflowbench.analysis.record import record_of
+    from reflowbench.analysis.trial import Trial
+    from reflowbench.analysis.yardstick import Yardstick
 
-    start = perf_counter()
-    key = (dataset_key, seed, repr(evaluation))
-    if key not in _references:
-        if len(_references) == REFERENCES_KEPT:
-            del _references[next(iter(_references))]
-        _references[key] = make_reference(stage.dataset, evaluation, seed, seat.device)
-    snapshot = Snapshot.from_bytes(weights)
-    taught_by = Snapshot.from_bytes(teacher) if teacher else None
-    assessment = evaluate(stage, seed, snapshot, taught_by, _references[key], evaluation)
-    facts = asdict(snapshot.ledger) | {
-        "seconds": snapshot.ledger.seconds,
-        "seconds_evaluate": perf_counter() - start,
-        "flags": "+".join(assessment.flags),
-    }
-    picture = {name: _rounded(x) for name, x in assessment.picture.items()}
-    return [
-        {"facts": facts, "rows": list(map(astuple, assessment.measurements)), "picture": picture}
-    ]
+    start, device = perf_counter(), worker.device
+    with full_precision():
+        if (key := (yardstick_key, seed)) not in _yardsticks:
+            if len(_yardsticks) == YARDSTICKS_KEPT:
+                del _yardsticks[next(iter(_yardsticks))]
+            scorer = make_scorer(stage.dataset, stage.features, device)
+            _yardsticks[key] = Yardstick(stage.dataset, scorer, evaluation, seed)
+        run = Run.from_bytes(weights)
+        pairs = PairStream(stage, seed, run, Run.from_bytes(teacher) if teacher else None, device)
+        trial = Trial(stage.flow(run, device), _yardsticks[key], evaluation, pairs)
+        assessment = evaluate(trial, metrics)
+    return [record_of(assessment, run, perf_counter() - start)]
 
 
-def sweep_dataset(dataset: Dataset, largest: int, seat: Seat) -> list[dict[str, Any]]:
-    source, target = (partial(checked_draw, dataset, end) for end in ("source", "target"))
-    rows = batch_sweep(source, target, largest, stream("sweep"))
+def sweep_dataset(dataset: Dataset, largest: int, worker: Worker) -> list[dict[str, Any]]:
+    view = TrainingView(dataset)
+    rows = batch_sweep(view.source, view.target, largest, stream("sweep"))
     return [{"rows": [(row.metric, batch, row.value, row.stderr) for batch, row in rows]}]
-
-
-def _rounded(picture: torch.Tensor) -> list[Any]:
-    """To a thousandth of its spread or finer, in any units: short decimals keep a record small."""
-    spread = float(picture.flatten(0, -2).std(0).max())
-    decimals = 3 - math.floor(math.log10(spread)) if spread > 0 else 3
-    return picture.double().round(decimals=decimals).tolist()
 
 
 @cache
 def _settle(device: str) -> None:
-    """Once a process: one thread, and the slow first calls, which no method should be charged."""
+    """Once a process: one thread, and the slow first calls, which would distort wall times."""
     torch.set_num_threads(1)
     warm_up()
     weight = torch.ones(1, 8, 8, device=device if torch.cuda.is_available() else "cpu")

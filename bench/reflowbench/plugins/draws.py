@@ -11,7 +11,15 @@ from reflowbench.randomness import stream
 from reflowbench.scoring.draw import Draw
 
 # What a method may ask of real data, besides draws and plain values.
-DESCRIPTIONS = ("classes", "column_names", "units", "restore", "w2_squared", "ot_map", "ideal_field")
+DESCRIPTIONS = (
+    "classes",
+    "column_names",
+    "units",
+    "restore",
+    "w2_squared",
+    "ot_map",
+    "ideal_field",
+)
 
 
 def splits_of(dataset: Dataset) -> tuple[Split | None, Split | None]:
@@ -114,7 +122,10 @@ def _condition(dataset: Dataset, condition: Tensor | None, n: int) -> Tensor | N
         return None
     if condition.is_floating_point() and len(condition) == n and condition.isfinite().all():
         return condition.float().reshape(n, -1)
-    if condition.shape == (n,) and 0 <= condition.min() <= condition.max() < dataset.condition_width:
+    if (
+        condition.shape == (n,)
+        and 0 <= condition.min() <= condition.max() < dataset.condition_width
+    ):
         return condition.long()
     raise InputError(
         f"{dataset.name} must give each of its {n} points a condition: a finite float vector, or "

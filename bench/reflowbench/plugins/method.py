@@ -205,7 +205,9 @@ def _many(one: Callable[..., Match]) -> Callable[..., Match]:
     def many(method: Method, x0: Tensor, x1: Tensor, ctx: Context) -> Match:
         results, conditions = [], ctx.condition
         for i in range(len(x0)):
-            ctx.condition = conditions[i] if conditions is not None and conditions.ndim else conditions
+            ctx.condition = (
+                conditions[i] if conditions is not None and conditions.ndim else conditions
+            )
             results.append(one(method, x0[i], x1[i], ctx))
         ctx.condition = conditions
         if isinstance(results[0], Tensor):

@@ -7,7 +7,8 @@ from pathlib import Path
 from reflowbench.errors import InputError, unknown
 from reflowbench.plugins.catalogue import KINDS, read_catalogue, snake_case
 
-RESERVED = ("Context", "Tensor", "True", "False", "None")
+FOLDERS = {"method": "methods", "objective": "methods", "dataset": "datasets"}
+RESERVED = ("Context", "Model", "Pairs", "Tensor", "True", "False", "None")
 TEMPLATES = {
     "method": '''\
 from torch import Tensor
@@ -24,6 +25,35 @@ class {name}(Method):
         # Two (batch, d) tensors in, two out; row i is paired with row i.
         # Draw randomness from ctx.rng, and keep diagnostics with ctx.record(name, value).
         return x0[x0[:, 0].argsort()], x1[x1[:, 0].argsort()]
+
+    # A method may also define what is minimised, and how it is sampled:
+    #     def loss(self, model, pairs, ctx): ...
+    #     def generate(self, model, x0, nfe): ...
+    # `reflowbench new objective NAME` writes both.
+''',
+    "objective": '''\
+from typing import ClassVar
+
+from torch import Tensor
+
+from reflowbench import Context, Method, Model, Pairs
+from reflowbench.methods.exact_ot import ExactOT
+
+
+class {name}(Method):
+    """Regress the whole step from each source point to its partner."""
+
+    base: Method = ExactOT()  # with no `pair` of its own, it trains on this method's pairs
+
+    takes_step: ClassVar[bool] = True  # the model is told the length of its step
+
+    def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
+        # pairs has x0, x1, t and xt. Draw randomness from ctx.rng.
+        return (pairs.x0 + model(pairs.x0, 0.0, step=1.0) - pairs.x1).square().mean()
+
+    def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
+        # Call the model at most nfe times; the calls are counted.
+        return x0 + model(x0, 0.0, step=1.0)
 ''',
     "dataset": '''\
 import torch
@@ -57,7 +87,7 @@ def write_plugin(kind: str, name: str) -> Path:
     name = snake_case(class_name)
     if keyword.iskeyword(name) or any(entry.name == name for entry in read_catalogue().entries):
         raise InputError(f"The name {name} is taken. Choose another.")
-    path = Path(f"{kind}s" if Path("bench/reflowbench").is_dir() else "", f"{name}.py")
+    path = Path(FOLDERS[kind] if Path("bench/reflowbench").is_dir() else "", f"{name}.py")
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(TEMPLATES[kind].format(name=class_name))

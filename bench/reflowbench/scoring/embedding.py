@@ -7,13 +7,14 @@ distance between mean features estimates a chi-squared divergence, averaged over
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.robust import principal_axes, tamed
 from reflowbench.scoring.measurement import squared_distances
+from reflowbench.scoring.robust import leading_axes, tamed
 
 View = Callable[[Tensor], Tensor]
 
@@ -40,48 +41,67 @@ class Embedding:
         points = self._points(tame, conditions)
         count = min(LANDMARKS, len(rows) // 3)
         dim = rows.shape[1]
-        self._views = [*_around_rows(points, dim, count), _by_column(points, dim)]
+        self._subspaces = list(_subspaces(points, dim, count))
+        self._columns = _by_column(points, dim)
         self.landmarks = count
         """The first rows carry the bumps, so they would score as no other real row does."""
-        rest = self._points(rows, conditions)[count:]
-        self._whiteners = [_whitener(view(rest)) / len(self._views) ** 0.5 for view in self._views]
+        views = self._views(self._points(rows, conditions)[count:])
+        self._whiteners = [_whitener(view) / len(views) ** 0.5 for view in views]
 
     def __call__(self, x: Tensor, conditions: Tensor) -> Tensor:
         """(n, d) and (n, c) -> (n, features)."""
-        points = self._points(x, conditions)
-        pairs = zip(self._views, self._whiteners, strict=True)
-        return torch.cat([view(points) @ whitener for view, whitener in pairs], 1)
+        pairs = zip(self._views(self._points(x, conditions)), self._whiteners, strict=True)
+        return torch.cat([view @ whitener for view, whitener in pairs], 1)
 
     def _points(self, x: Tensor, conditions: Tensor) -> Tensor:
         # A sample that has diverged is simply far from every bump.
         x = ((x - self._centre) / self._unit).nan_to_num(1e6).clamp(-1e6, 1e6)
         return torch.cat([x, conditions], 1)
 
+    def _views(self, points: Tensor) -> list[Tensor]:
+        around_rows = (view for subspace in self._subspaces for view in subspace.bumps(points))
+        return [*around_rows, self._columns(points)]
 
-def _around_rows(points: Tensor, dim: int, count: int) -> Iterator[View]:
-    variances, axes = principal_axes(points[:, :dim])
+
+@dataclass(frozen=True)
+class _Subspace:
+    """Along `axes`, or with None the whole space. Landmarks have their conditions appended."""
+
+    axes: Tensor | None
+    dim: int
+    landmarks: Tensor
+    spacing: float = 0
+    widths: tuple[float, ...] = ()
+
+    def squares(self, points: Tensor) -> Tensor:
+        x, z = (p[:, : self.dim] for p in (points, self.landmarks))
+        return _squares(x, z) if self.axes is None else _squares(x @ self.axes, z @ self.axes)
+
+    def bumps(self, points: Tensor) -> Iterator[Tensor]:
+        # Flat within the spacing of the rows: the data cannot say what belongs nearer than that.
+        squares = self.squares(points).sub_(self.spacing).clamp_min_(0)
+        given = points.shape[1] > self.dim
+        apart = _squares(points[:, self.dim :], self.landmarks[:, self.dim :]) if given else 0
+        return (_gaussian(squares / width + apart) for width in self.widths)
+
+
+def _subspaces(points: Tensor, dim: int, count: int) -> Iterator[_Subspace]:
+    variances, axes = leading_axes(points[:, :dim], max(SUBSPACES))
     prominent = (k for k in SUBSPACES if 2 * k <= dim and variances[:k].mean() > PROMINENCE)
     for k in (*prominent, dim):
-        inside = points[: count + 512, :dim] @ axes[:, :k]
-        squares = squared_distances(inside[None, count:], inside[None, :count])[0]
-        spacing = float(squares.amin(0).median())
+        subspace = _Subspace(axes[:, :k] if k < dim else None, dim, points[:count])
+        squares = subspace.squares(points[count : count + 512])
         # Equal rows of discrete data say nothing about distances.
-        squares = torch.cat([squares[squares > 1e-5 * k], squares.new_ones(1)])
+        apart = torch.cat([squares[squares > 1e-5 * k], squares.new_ones(1)])
         widths: list[float] = []
         for quantile in (*(WIDE if k == dim else ()), *NARROW):
-            width = float(squares.quantile(quantile)) / 2
-            if not widths or width < widths[-1] / 1.3:
-                widths.append(width)
-                # A unit of difference in the condition counts as much as a bump's width.
-                given = torch.eye(points.shape[1] - dim, device=points.device)
-                projection = torch.block_diag(axes[:, :k] / width**0.5, given)
-                yield partial(_bumps, projection, points[:count] @ projection, spacing / width)
+            width = float(apart.quantile(quantile)) / 2
+            widths += [width] * (not widths or width < widths[-1] / 1.3)
+        yield replace(subspace, spacing=float(squares.amin(0).median()), widths=tuple(widths))
 
 
-def _bumps(projection: Tensor, landmarks: Tensor, spacing: float, points: Tensor) -> Tensor:
-    """Flat within the spacing of the rows: the data cannot say what belongs nearer than that."""
-    squares = squared_distances((points @ projection)[None], landmarks[None])[0]
-    return _gaussian(squares.sub_(spacing).clamp_min_(0))
+def _squares(x: Tensor, y: Tensor) -> Tensor:
+    return squared_distances(x[None], y[None])[0]
 
 
 def _by_column(points: Tensor, dim: int) -> View:
@@ -105,5 +125,5 @@ def _gaussian(squares: Tensor) -> Tensor:
 
 
 def _whitener(features: Tensor) -> Tensor:
-    variances, axes = torch.linalg.eigh(features.double().T.cov())
+    variances, axes = torch.linalg.eigh(features.T.cov().double())
     return (axes / (variances.clamp_min(0) + RIDGE * variances.sum() + 1e-9).sqrt()).float()

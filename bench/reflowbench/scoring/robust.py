@@ -37,6 +37,15 @@ def principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
     return variances.flip(0).clamp_min(0).to(x.dtype), axes.flip(1).to(x.dtype)
 
 
+def leading_axes(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """About the top k variances and axes of centred points, with no d × d matrix."""
+    axes = x[: 2 * k].T
+    for _ in range(8):
+        axes = torch.linalg.qr(x.T @ (x @ axes)).Q
+    _, singular, turn = torch.linalg.svd(x @ axes, full_matrices=False)
+    return singular[:k].square() / len(x), axes @ turn[:k].T
+
+
 class Fence:
     """Around points (n, d), so far out that what lies beyond is a slip and no tail."""
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.robust import tamed
 from reflowbench.scoring.draw import Draw, as_vectors
 from reflowbench.scoring.embedding import ROWS, Embedding
+from reflowbench.scoring.robust import tamed
 
 FOLDS = 8
 GROUPS = 64
@@ -66,7 +66,9 @@ class Scorer:
         value = float(gap @ gap) - ours.variance - real.variance
 
         # Both terms of a U-statistic's variance. The first vanishes as the two laws meet.
-        noise = torch.cat([x / math.sqrt(len(x) * (len(x) - 1)) for x in (ours.groups, real.groups)])
+        noise = torch.cat(
+            [x / math.sqrt(len(x) * (len(x) - 1)) for x in (ours.groups, real.groups)]
+        )
         second = float((noise @ noise.T).fill_diagonal_(0).square().sum())
         first = max(float((noise @ gap).square().sum()) - second, 0)
 

@@ -59,7 +59,9 @@ def _pairing_seconds(pairs: PairStream, teacher: Run | None) -> float:
     stage, taught_by = pairs.stage, pairs.stage.teacher()
     flow = taught_by.flow(teacher, CPU) if taught_by and teacher else None
     # Classes cut a block into smaller batches, so a smaller trial would find them too cheap.
-    count = pairs.block_size if stage.dataset.classes() else pairs.coupler.whole_batches(PROBED_POINTS)
+    count = (
+        pairs.block_size if stage.dataset.classes() else pairs.coupler.whole_batches(PROBED_POINTS)
+    )
     x0, targets = (pairs.draw(end, count, stream("probe", end)) for end in ("source", "target"))
 
     def trial() -> tuple[float, float]:
@@ -76,10 +78,15 @@ def _step_seconds(stage: Stage, pairs: PairStream) -> float:
     rng, batch = stream("probe"), stage.training.batch
     x0, targets = (pairs.draw(end, batch, rng) for end in ("source", "target"))
     t = torch.rand(batch, 1, generator=rng)
-    example = Pairs(x0.points, targets.points, t, x0.points.lerp(targets.points, t), targets.condition)
+    example = Pairs(
+        x0.points, targets.points, t, x0.points.lerp(targets.points, t), targets.condition
+    )
     ctx = Coupler(stage, None, pairs.run.state, {}, CPU).for_loss(rng)
     stepper = Stepper(
-        [stage.model()], lambda model, pairs: stage.method.loss(model, pairs, ctx), stage.training, 0
+        [stage.model()],
+        lambda model, pairs: stage.method.loss(model, pairs, ctx),
+        stage.training,
+        0,
     )
     with seeded(rng):
         return Meter.of(lambda: stepper([example], 0, 1)).counted

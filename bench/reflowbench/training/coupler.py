@@ -22,7 +22,12 @@ class Coupler:
     """Each class is coupled by itself, with a `ctx.state` of its own."""
 
     def __init__(
-        self, stage: Stage, teacher: Flow | None, state: Tensors, records: Tensors, device: torch.device
+        self,
+        stage: Stage,
+        teacher: Flow | None,
+        state: Tensors,
+        records: Tensors,
+        device: torch.device,
     ) -> None:
         self.method, self.device = coupling_of(stage.method), device
         self.batch = coupling_batch(stage.method) or stage.training.batch
@@ -32,7 +37,9 @@ class Coupler:
         self._apart = stage.method is not self.method or (
             self._by_class and defines(stage.method, "loss")
         )
-        self.ctx = Context(torch.Generator(), TrainingView(stage.dataset), teacher and teacher.generate)
+        self.ctx = Context(
+            torch.Generator(), TrainingView(stage.dataset), teacher and teacher.generate
+        )
         self.ctx.records.update(records)
         self._states: dict[str, Tensors] = defaultdict(dict)
         for path, value in state.items():
@@ -49,7 +56,9 @@ class Coupler:
 
     def for_loss(self, rng: torch.Generator) -> Context:
         """The context of `loss`, whose batches mix the classes."""
-        return replace(self.ctx, rng=rng, state=self._states[LOSS if self._apart else ALL], condition=None)
+        return replace(
+            self.ctx, rng=rng, state=self._states[LOSS if self._apart else ALL], condition=None
+        )
 
     def prepare(self, training_set: Draw, rng: torch.Generator) -> None:
         self.ctx.rng, targets = rng, training_set.to(self.device)
@@ -73,7 +82,9 @@ class Coupler:
                 self.method.prepare(targets.points[rows], self.ctx)  # a class that is new to it
             for part in rows.tensor_split([len(rows) // self.batch * self.batch]):
                 if len(part):
-                    y0[part], paired = self._couple(x0[part], targets[part], min(self.batch, len(part)))
+                    y0[part], paired = self._couple(
+                        x0[part], targets[part], min(self.batch, len(part))
+                    )
                     y1[part] = paired.points
         return y0, replace(targets, points=y1)
 

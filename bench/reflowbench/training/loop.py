@@ -15,6 +15,7 @@ from reflowbench.plugins.draws import training_rows
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
 from reflowbench.randomness import seeded, stream
+from reflowbench.scoring.precision import full_precision
 from reflowbench.training.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
@@ -76,7 +77,9 @@ class _Stack:
     teachers: Sequence[Run | None]
     device: torch.device
 
-    def optimise(self, ahead: Callable[[Any, Iterable[Any]], Iterator[Any]], deadline: float) -> None:
+    def optimise(
+        self, ahead: Callable[[Any, Iterable[Any]], Iterator[Any]], deadline: float
+    ) -> None:
         stage, training, runs = self.stage, self.stage.training, [s.run for s in self.streams]
         step = first = len(runs[0].losses)
         steps, block_steps, peak = runs[0].steps, self.streams[0].block_steps, stage.learning_rate
@@ -132,7 +135,9 @@ class _Stack:
         elif not pairs.run.live:
             x0, x1 = (x[: pairs.block_size] for x in (block.x0, block.x1))
             noise = self.stage.training.path_noise
-            examples = Examples(sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit"))
+            examples = Examples(
+                sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit")
+            )
             self.stage.network.fit(model.module, examples)
         return model
 
@@ -171,10 +176,12 @@ class _Stack:
             snapshot, keep = stepper.snapshot(i), True
             if self._scored:
                 # Whatever these draw from the global generator, training must not feel.
-                with seeded(stream("validation"), self.device):
+                with seeded(stream("validation"), self.device), full_precision():
                     validator = self._validators[i]
                     scores = validator.scores(self.stage.flow(Run(snapshot), self.device))
-                best = min((validator.badness(point.scores) for point in run.curve), default=math.inf)
+                best = min(
+                    (validator.badness(point.scores) for point in run.curve), default=math.inf
+                )
                 keep = not training_rows(self.stage.dataset) or validator.badness(scores) <= best
                 seconds = run.ledger.seconds + uncharged * sum(run.step_seconds)
                 run.curve.append(CurvePoint(step, seconds, scores))

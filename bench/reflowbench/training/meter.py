@@ -67,7 +67,9 @@ def _price(func: Any, args: Any, kwargs: Any, result: Any) -> float:
         work = 10 * args[0].numel() * args[0].shape[-1] * prices.FLOP
     else:
         read = 0 if name.startswith(("index", "gather")) else sum(x.numel() for x in _tensors(args))
-        work = max(read / 2, elements * prices.SLOW_ELEMENT * name.startswith(SLOW)) * prices.ELEMENT
+        work = (
+            max(read / 2, elements * prices.SLOW_ELEMENT * name.startswith(SLOW)) * prices.ELEMENT
+        )
     return prices.OPERATION + work + elements * prices.ELEMENT / 2
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from reflowbench.plugins.draws import draw_source, draw_target, splits_of
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, lineage
 from reflowbench.randomness import draw_rows, stream
-from reflowbench.scoring.robust import Fence
 from reflowbench.scoring.draw import Draw, concatenate
+from reflowbench.scoring.robust import Fence
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.flow import Flow
 from reflowbench.training.run import Run
@@ -59,7 +59,9 @@ class PairStream:
         split = splits_of(dataset)[1]
         self._training_set = split and split["train"]
         if count := stage.training.points:
-            fixed = {end: draw(count, stream(seed, f"{end} set")) for end, draw in self._draw.items()}
+            fixed = {
+                end: draw(count, stream(seed, f"{end} set")) for end, draw in self._draw.items()
+            }
             self._draw = {end: rows.resample for end, rows in fixed.items()}
             self._training_set = fixed["target"]
 
@@ -123,7 +125,9 @@ class PairStream:
         coupler, ledger = self.coupler, self.run.ledger
         count, start = coupler.whole_batches(count), index * self.block_size
         sources, targets = (self._points(end, start, count) for end in ("source", "target"))
-        x0, targets = coupler.couple(sources.points, targets, self.rng("pair", index, on_device=True))
+        x0, targets = coupler.couple(
+            sources.points, targets, self.rng("pair", index, on_device=True)
+        )
         if counted:
             costs = (targets.points - x0).square_().view(-1, coupler.batch * x0.shape[1]).sum(1)
             coupler.ctx.record(COST_RECORD, costs / coupler.batch)

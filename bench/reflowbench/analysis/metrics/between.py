@@ -41,4 +41,6 @@ class BetweenTimes(Metric):
             moved["_ot"] = x0.lerp(x1, t)
             scores = {name: scorer.score(Draw(points), real) for name, points in moved.items()}
             for name, score in (scores | {"_floor": scorer.floor(real)}).items():
-                yield Measurement(f"between_score{name}", score.value, score.stderr, t=t, part=label)
+                yield Measurement(
+                    f"between_score{name}", score.value, score.stderr, t=t, part=label
+                )

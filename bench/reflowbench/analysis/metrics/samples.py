@@ -38,7 +38,9 @@ class SampleQuality(Metric):
         if own:
             others = tuple(metric for metric in QUALITY if metric not in ("w2", "mmd"))
             calls = trial.samples(SAMPLING["many"])[1]
-            yield from (replace(r, solver=OWN, nfe=calls) for r in yardstick.compare(points, others))
+            yield from (
+                replace(r, solver=OWN, nfe=calls) for r in yardstick.compare(points, others)
+            )
         else:
             rows = yardstick.score(trial.converged, folds=True) + yardstick.compare(points, QUALITY)
             yield from (replace(row, solver=CONVERGED) for row in rows)

@@ -1,0 +1,1 @@
+"""Putting flows to use: stored ones, and the user's own."""
