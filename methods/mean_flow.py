@@ -2,7 +2,6 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.nn.functional import mse_loss
 
 from reflowbench import Context, Method, Model, Pairs
@@ -10,6 +9,8 @@ from reflowbench.methods.independent import Independent
 
 # One pair in this many learns a step of some length; the others, the velocity itself.
 STRIDE = 4
+# A central difference costs a third of forward-mode differentiation, and suits every network.
+NUDGE = 0.004
 
 
 class MeanFlow(Method):
@@ -27,13 +28,14 @@ class MeanFlow(Method):
         some, target, step = pairs.every(STRIDE), pairs.x1 - pairs.x0, torch.zeros_like(pairs.t)
         # Half of the steps go all the way, as the last step of every sample does.
         share = 2 * torch.rand(some.t.shape, generator=ctx.rng, device=step.device)
-        length, one = (1 - some.t) * share.clamp_max(1), torch.ones_like(share)
-        moving = (some.xt, some.x1 - some.x0), (some.t, one), (length, -one)
-        with torch.no_grad(), forward_ad.dual_level():
-            duals = (forward_ad.make_dual(value.contiguous(), rate) for value, rate in moving)
-            derivative = forward_ad.unpack_dual(model(*duals, condition=some.condition)).tangent
+        length, nudge = (1 - some.t) * share.clamp_max(1), NUDGE * (some.x1 - some.x0)
+        with torch.no_grad():
+            later = model(some.xt + nudge, some.t + NUDGE, length - NUDGE, condition=some.condition)
+            earlier = model(
+                some.xt - nudge, some.t - NUDGE, length + NUDGE, condition=some.condition
+            )
         step[::STRIDE] = length
-        target[::STRIDE] += length * derivative
+        target[::STRIDE] += length * (later - earlier) / (2 * NUDGE)
         return mse_loss(model(pairs.xt, pairs.t, step), target)
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from reflowbench import Context, Method, Schedule
 from reflowbench.methods.independent import Independent
 from reflowbench.ode import FixedSolver, uniform_times
-from reflowbench.plugins.method import Share
+from reflowbench.plugins.method import Share, TimeDensity
 
 
 class Reflow(Method):
@@ -25,6 +25,7 @@ class Reflow(Method):
     pairs: PositiveInt | None = None
     steps: PositiveInt | None = None
     warm_start: bool = True
+    time_density: TimeDensity | None = "u_shaped"
 
     vector_conditions: ClassVar[bool] = True
 
@@ -44,7 +45,14 @@ class Reflow(Method):
         return replace(self, rounds=self.rounds - 1, share=self.share / self.earlier_share)
 
     def schedule(self) -> Schedule:
-        return Schedule(self.steps, self.pairs, self.warm_start, self.reuse, self.earlier_share)
+        return Schedule(
+            self.steps,
+            self.pairs,
+            self.warm_start,
+            self.reuse,
+            self.earlier_share,
+            self.time_density,
+        )
 
     def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
         return x0, ctx.flow(x0.flatten(0, 1), self.solver, self.nfe).view_as(x0)

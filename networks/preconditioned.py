@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, silu
+from torch.nn.functional import layer_norm, normalize, silu
 
 from reflowbench import Inputs, Network
 from reflowbench.networks._gaussian_fit import GaussianFit
@@ -13,6 +13,8 @@ from reflowbench.plugins.network import Examples
 
 BANDS = 12
 COSINES = 7
+# Waves across the leading axes, in radians an sd. Without them, near modes merge into a ring.
+WAVES, WAVE_AXES, WAVE_NUMBERS = 24, (2, 2, 8, 32), (2, 9)
 # Inputs saturate at this many sds: an MLP extrapolates, and could throw a far point to infinity.
 BOUND = 4.0
 # From this many training rows on, there is no dropout by default.
@@ -63,6 +65,7 @@ class _GatedResidual(nn.Module):
     bands: Tensor
     band_means: Tensor
     frequencies: Tensor
+    amplitude: Tensor
 
     def __init__(self, inputs: Inputs, width: int, blocks: int, dropout: float) -> None:
         super().__init__()
@@ -76,7 +79,15 @@ class _GatedResidual(nn.Module):
         self.register_buffer("emphasis", torch.ones(dim))
         self.gaussian = GaussianFit(dim)
 
+        spans = torch.tensor(WAVE_AXES).repeat(WAVES // len(WAVE_AXES))
+        directions = normalize(torch.randn(dim, WAVES) * (axis[:, None] < spans), dim=0)
+        self.waves = nn.Parameter(directions * torch.linspace(*WAVE_NUMBERS, WAVES))
+        # Few rows cannot support fine detail.
+        amplitude = min((inputs.rows or AMPLE_ROWS) / AMPLE_ROWS, 1) ** 0.5
+        self.register_buffer("amplitude", torch.tensor(amplitude))
+
         self.first = nn.Linear(dim + len(bands) + COSINES + 1 + inputs.conditions, width)
+        self.by_waves = nn.Linear(2 * WAVES, width, bias=False)
         self.ups = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         self.downs = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(blocks))
         # Zeros: training starts from the Gaussian flow, and a student from its teacher's.
@@ -97,6 +108,9 @@ class _GatedResidual(nn.Module):
             time,
         ]
         hidden = self.first(torch.cat(features if condition is None else [*features, condition], 1))
+        # Detail sharpens as the step's end nears the target.
+        phases = features[0] @ self.waves * (0.4 + 0.6 * (t if step is None else t + step))
+        hidden = hidden + self.by_waves(torch.cat([phases.sin(), phases.cos()], 1) * self.amplitude)
         gain = self.gain(time)
         if step is not None and self.by_step and self.gain_by_step:
             # Slow waves: MeanFlow's target holds the network's own derivative in time.

@@ -252,6 +252,6 @@ OBJECTIVE_CHECKS: dict[str, Check] = {
     ),
     "generate keeps to its NFE": (
         _generates,
-        "Return finite points of x0's shape, call the model at most nfe times, and leave x0 as it is.",
+        "Return finite points like x0, in at most nfe calls of the model, and leave x0 as it is.",
     ),
 }

@@ -3,9 +3,9 @@
 Compute is counted and then priced, so a charge depends on no machine, load or device.
 """
 
-OPERATION = 2.0e-6
+OPERATION = 2.7e-6
 FLOP = 1 / 105e9
-ELEMENT = 0.2e-9
+ELEMENT = 0.15e-9
 # Random numbers, sorting and the like cost this many plain elements.
 SLOW_ELEMENT = 10
 # How much slower than `assign` the solvers of SciPy and POT are.
@@ -14,12 +14,15 @@ PEER_FACTOR = 20
 
 def drawing_seconds(dim: int) -> float:
     """Drawing and shuffling one pair, and placing it at a time."""
-    return 4e-8 + 6e-9 * dim
+    return 6e-8 + 1e-8 * dim
 
 
 def assignment_seconds(problems: int, n: int, dim: int) -> float:
-    return problems * n * (1e-6 + n * (1.5e-9 + 2.5e-11 * dim))
+    # Beyond 1,024 points the cost matrix outgrows the cache.
+    entry = 1.2e-9 * min(max(n / 1024, 1), 4) + 1.8e-11 * dim
+    return problems * n * (2.5e-7 + 5e-9 * dim + n * entry)
 
 
 def sinkhorn_seconds(problems: int, n: int, dim: int, iterations: float) -> float:
-    return problems * n * (1e-6 + n * (2e-9 + 2.5e-11 * dim + 1e-10 * iterations))
+    entry = 1.2e-9 + 5e-11 * dim + 6e-11 * iterations
+    return problems * n * (2.5e-7 + 3e-9 * dim + n * entry)

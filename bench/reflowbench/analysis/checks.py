@@ -31,11 +31,11 @@ DEPENDENCE_LIMIT = 0.02
 def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
     """How much the loss fell from the third quarter of training to the last, relative to itself.
 
-    Straight pairs have a loss that falls towards 0 for ever, so the unit adds 2% of the cost.
+    Straight pairs have a loss that falls towards 0 for ever, so the unit adds a tenth of the cost.
     """
     quarter = max(len(losses) // 4, 1)
     last, before = losses[-quarter:], losses[-2 * quarter :][:quarter]
-    unit = float(last.mean()) + 0.02 * coupling_cost + 1e-30
+    unit = float(last.mean()) + coupling_cost / 10 + 1e-30
     drop, stderr = average((before - last) / unit)
     return Measurement("loss_drop", drop, stderr if quarter > 1 else None)
 

@@ -60,7 +60,7 @@ def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
 def write_results(
     store: Store, cells: Iterable[tuple[Row, Row]], facts: Iterable[Row], about: Row
 ) -> None:
-    """`cells` are labels and records. They stream through, so memory does not grow with the grid."""
+    """`cells` are labels and records. They stream, so memory does not grow with the grid."""
     pictures: results.Pictures = {}
     devices, counts = set(), dict.fromkeys(TABLES, 0)
     # The files take their places together at the end, so that they seldom disagree.

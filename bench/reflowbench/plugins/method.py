@@ -22,6 +22,7 @@ It knows the conditions of the whole batch. For a part of it, pass that part's a
 Teacher = Callable[[Tensor, Tensor | None, str, int], tuple[Tensor, int]]
 """(x0, condition, solver, nfe) -> where x0 ends, and the network calls that it took."""
 Match = Tensor | tuple[Tensor, Tensor]
+TimeDensity = Literal["uniform", "logit_normal", "u_shaped"]
 Conditions = Literal["respect", "ignore"]
 Share = Annotated[float, Bounds(gt=0, lt=1)]
 
@@ -103,6 +104,8 @@ class Schedule:
     """How often each fresh pair is trained on."""
     teacher_share: float = 0.5
     """The share of the budget that goes to the teacher."""
+    time_density: TimeDensity | None = None
+    """None takes the study's."""
 
 
 class Method(Plugin):

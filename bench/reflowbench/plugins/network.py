@@ -45,7 +45,7 @@ class Network(Plugin):
     """
 
     stackable: ClassVar[bool] = False
-    """Whether the module works under torch.vmap and in a CUDA graph, as a GPU's seeds then train."""
+    """Whether the module works under torch.vmap and in a CUDA graph, which speeds up a GPU."""
 
     def build(self, inputs: Inputs) -> nn.Module:
         """A fresh module. The harness seeds torch's global generator, here and for dropout."""

@@ -80,7 +80,10 @@ class Scorer:
 
     def floor(self, real: Summary) -> Score:
         """What a learner scores that returns its training rows, drawn with replacement."""
-        rows = self.training[self._embedding.landmarks :]
+        # Rows that the features were fitted to stand out a little, so others are preferred.
+        rows = self.training[
+            ROWS if len(self.training) > 1.5 * ROWS else self._embedding.landmarks :
+        ]
         found, extra = self.score(rows, real), self.resampling_noise(real)
         return Score(found.value + extra, found.stderr, [fold + extra for fold in found.folds])
 

@@ -40,6 +40,9 @@ class NetworkModel(nn.Module):
             if condition is None or len(condition) != len(x):
                 raise InputError(f"This flow needs a condition for each of the {len(x)} points.")
             extras["condition"] = as_vectors(condition, self.inputs.conditions)
+        # What a loss computes without gradients is a target, which dropout must not blur.
+        if (training := self.training and torch.is_grad_enabled()) != self.module.training:
+            self.module.train(training)
         velocity = self.module(x, _column(t, x), **extras)
         if velocity.shape != x.shape:
             raise ValueError(f"{type(self.module).__name__}.forward must return the shape of x.")

@@ -161,8 +161,11 @@ class _Stack:
         """The steps after which a snapshot is taken: at the same seconds for every method."""
         each = sum(run.step_seconds)
         opening = run.ledger.seconds - len(run.losses) * each
+        # The earliest snapshots matter only where a few rows are soon overfitted.
+        marks = MARKS if training_rows(self.stage.dataset) else MARKS[3:]
         total = run.budget or opening + run.steps * each
-        steps = (math.floor((share * total - opening) / each + 1e-3) for share in MARKS)
+        steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
+        steps += [run.steps // 6] * bool(run.ledger.seconds_teacher)
         return {run.steps, *(s for s in steps if self._scored and FEWEST_STEPS <= s < run.steps)}
 
     @cached_property

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import flop_registry
 
 from reflowbench import prices
 
-SLOW = ("rand", "normal", "bernoulli", "sort", "topk", "multinomial", "_fused", "native_layer_norm")
+SLOW = ("rand", "normal", "bernoulli", "sort", "topk", "multinomial", "_fused")
 # The Python that calls an operation and the counting itself, generously, in CPU seconds.
 CALLING = 1e-4
 
@@ -39,7 +39,7 @@ class Meter(TorchDispatchMode):
         return meter
 
     def timed(self, noise: float) -> float:
-        """The unseen work if it outweighs the rest, to a power of two so that load seldom moves it."""
+        """Unseen work that outweighs the rest, to a power of two so that load seldom moves it."""
         return 2.0 ** round(math.log2(self.unseen)) if self.unseen > self.counted + noise else 0
 
     @classmethod

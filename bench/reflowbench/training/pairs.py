@@ -91,7 +91,7 @@ class PairStream:
         self.run.state = self.coupler.state
 
     def fill_pool(self, counted: bool) -> None:
-        """Make the pairs that the schedule keeps. They are never stored: a resumed run redoes this."""
+        """Make the pairs that the schedule keeps. No checkpoint holds them: resuming redoes it."""
         if count := self.schedule.pairs:
             starts = range(0, count, self.block_size)
             blocks = [
@@ -113,7 +113,9 @@ class PairStream:
         # Each gradient batch spreads its times evenly; the pairs are in random order already.
         jitter = torch.rand(steps, training.batch, generator=self.rng("times", index))
         quantiles = (torch.arange(training.batch) + jitter).view(-1, 1) / training.batch
-        t = TIME_DENSITIES[training.time_density](quantiles).to(x0.device)
+        t = TIME_DENSITIES[self.schedule.time_density or training.time_density](quantiles).to(
+            x0.device
+        )
         xt = x0.lerp(targets.points, t)
         if training.path_noise:
             noise = torch.randn(xt.shape, generator=self.rng("path noise", index))

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from reflowbench.plugins.method import TimeDensity
+
 DEFAULT_STEPS = 3000
 WARM_UP, COOL_DOWN = 0.03, 0.6
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -34,7 +36,7 @@ class Training(Settings):
     batch: PositiveInt = 256
     """The gradient batch."""
     path_noise: NonNegativeFloat = 0.0
-    time_density: Literal["uniform", "logit_normal", "u_shaped"] = "uniform"
+    time_density: TimeDensity = "uniform"
     points: PositiveInt | None = None
     """Train on a fixed draw of this many source and target points."""
 

@@ -1,13 +1,13 @@
 """One method on one data set under one protocol: what a seed trains on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
 
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.draws import training_rows
+from reflowbench.plugins.draws import splits_of
 from reflowbench.plugins.method import Method, ancestry, coupling_of, lineage
 from reflowbench.plugins.network import Inputs, Network
 from reflowbench.randomness import seeded, stream
@@ -25,7 +25,7 @@ class Stage:
     study_steps: int
     share: float = 1.0
     """The share of the study's budget that this stage and its teachers get."""
-    features: Cost = SquaredEuclidean()
+    features: Cost = field(default_factory=SquaredEuclidean)
     """The space that samples are scored in."""
     refit_steps: int | None = None
     """Train for exactly this many steps, and keep the last snapshot unscored."""
@@ -33,7 +33,10 @@ class Stage:
     @cached_property
     def inputs(self) -> Inputs:
         dataset = self.dataset
-        rows = min(filter(None, (training_rows(dataset), self.training.points)), default=None)
+        source, target = (split and len(split.train) for split in splits_of(dataset))
+        # A student sees its teacher's targets, which run out only if its sources do.
+        limits = (source, None if self.method.teacher() else target, self.training.points)
+        rows = min(filter(None, limits), default=None)
         return Inputs(dataset.dimension, dataset.condition_width, self.method.takes_step, rows)
 
     @property
@@ -73,8 +76,8 @@ class Stage:
 
     def flow(self, run: Run, device: torch.device) -> Flow:
         """Exact where the method knows it, and otherwise as trained."""
-        if field := self.method.exact_field(self.dataset):
-            return Flow.of_field(field)
+        if exact := self.method.exact_field(self.dataset):
+            return Flow.of_field(exact)
         model = self.model()
         model.module.load_state_dict(run.weights)
         return Flow(model.to(device).eval().requires_grad_(False), self.method)

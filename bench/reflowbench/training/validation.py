@@ -1,6 +1,7 @@
 """Scoring snapshots on validation rows, and choosing among them."""
 
 import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -52,6 +53,13 @@ class Validator:
         return [self._scorer.score(Draw(x1, condition), self._real).value for x1 in ends]
 
     def badness(self, scores: list[float]) -> float:
-        """Each sampling budget counts by its relative change, so a useless one rules nothing."""
+        """Each sampling budget counts by its relative change, and a useless one not at all."""
+        *few, many = scores
+        useful = [*(min(score, self._gaussian) for score in few), many]
         offset = self._scorer.resampling_noise(self._real) + INDIFFERENCE
-        return sum(math.log(max(score + offset, offset / 4)) for score in scores)
+        return sum(math.log(max(score + offset, offset / 4)) for score in useful)
+
+    @cached_property
+    def _gaussian(self) -> float:
+        samples = self._scorer.gaussian(SAMPLES, stream("validation"))
+        return self._scorer.score(samples, self._real).value

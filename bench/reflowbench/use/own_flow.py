@@ -92,7 +92,7 @@ def measure(
     name: str = "yours",
     out: str | Path | None = None,
 ) -> pd.DataFrame:
-    """The table of metrics for velocity(x, t), on samples (n, ...) of its source and its target.
+    """The table of metrics for velocity(x, t), given samples (n, ...) of source and target.
 
     x has the shape, dtype and device of `source`, and t is a tensor with no axes. With
     `reverse_time`, the model has its source at t = 1. `points` samples are compared, `batch` at a

@@ -102,5 +102,5 @@ def _stages(choice: Choice, plugins: Sequence[str | Path | type]) -> tuple[Plan,
                 chain.insert(0, teacher)
             return plan, chain
     raise InputError(
-        f"The data or the code have changed since {flow['method']} was trained. Run the study again."
+        f"The data or the code have changed since {flow['method']} was trained. Run it again."
     )
