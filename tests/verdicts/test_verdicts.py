@@ -117,6 +117,8 @@ def test_the_lead_changes_hands_only_beyond_noise_and_margin(study, said):
     assert said().lead_changes == ""
     study.run("again", "reflow", 0.5 * JITTER, curve={4: 2, 8: 0.57, 11: 0.2, 16: 0})
     assert said().lead_changes == "coupling below 8 s, reflow above"
+    study.run("student", "distil", 0.47 * JITTER, curve={16: 0})
+    assert said().lead_changes == "coupling below 8 s, reflow or distil above"
 
 
 def test_a_late_lead_within_the_margin_is_no_change(study, said):

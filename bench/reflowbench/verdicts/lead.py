@@ -1,5 +1,7 @@
 """Where the lead changes hands along the validation curves."""
 
+import math
+
 from reflowbench.verdicts.contest import Verdict
 from reflowbench.verdicts.gaps import Scores, gap
 from reflowbench.verdicts.progress import best_within, times
@@ -7,37 +9,31 @@ from reflowbench.verdicts.progress import best_within, times
 Field = dict[str, Scores]
 
 
-def leads(verdict: Verdict) -> list[tuple[str, float]]:
-    """Each side that holds the lead, with the seconds from which it does; [] if it never moves.
+def leads(verdict: Verdict) -> list[tuple[list[str], float]]:
+    """The sides that share each lead, and the seconds at which it ends; [] if it never moves.
 
     A change counts if each of the two is, at some time on its side of the change, ahead of the
     other by more than the noise and the margin, or the later one has not started.
     """
-    fields = {
-        seconds: field
-        for seconds in times(list(verdict.scores), verdict.sampling)
-        if (field := _field(verdict, seconds))
-    }
-    moments = list(fields)
-    # From the end backwards: (side, the last moment of its lead).
-    holders: list[tuple[str, int]] = []
-    for index, field in reversed(list(enumerate(fields.values()))):
+    moments = times(list(verdict.scores), verdict.sampling)
+    fields = {seconds: field for seconds in moments if (field := _field(verdict, seconds))}
+    # In order of time, and found from the end backwards.
+    holders: list[tuple[list[str], float]] = []
+    for now, field in reversed(fields.items()):
         best = min(field, key=lambda side: field[side].mean)
-        if holders and not _ahead(verdict, field, best, holders[-1][0]):
+        if holders and not _ahead(verdict, field, best, holders[0][0][0]):
             continue
-        last = index
+        sharing, end = [best], math.inf
         while holders:
-            later, last = holders[-1]
-            span = [fields[seconds] for seconds in moments[index + 1 : last + 1]]
-            if later != best and any(_ahead(verdict, f, later, best) for f in span):
+            (later, *_), end = holders[0]
+            span = {seconds: f for seconds, f in fields.items() if now < seconds < end}
+            if any(_ahead(verdict, f, later, best) for f in span.values()):
                 # The earlier side leads for as long as its mean is the lower.
-                last = index + next(i for i, f in enumerate(span) if _lower(f, later, best))
+                end = next(seconds for seconds, f in span.items() if _lower(f, later, best))
                 break
-            holders.pop()
-        holders.append((best, last))
-    sides, lasts = zip(*reversed(holders), strict=True) if holders else ((), ())
-    starts = [0.0, *(moments[last + 1] for last in lasts[:-1])]
-    return list(zip(sides, starts, strict=True)) if len(sides) > 1 else []
+            sharing += holders.pop(0)[0]
+        holders.insert(0, (list(dict.fromkeys(sharing)), end))
+    return holders if len(holders) > 1 else []
 
 
 def _field(verdict: Verdict, seconds: float) -> Field:

@@ -4,7 +4,6 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +78,10 @@ def how_sure(verdict: Verdict) -> str:
 
 def lead_changes(verdict: Verdict) -> str:
     """As in “coupling below 8 s, reflow above”, or "" if the lead never moves."""
-    holders = leads(verdict)
-    parts = [f"{_side(side)} below {seconds(end)}" for (side, _), (_, end) in pairwise(holders)]
-    return ", ".join([*parts, f"{_side(holders[-1][0])} above"]) if holders else ""
+    return ", ".join(
+        " or ".join(map(_side, sides)) + (f" below {seconds(end)}" if end < math.inf else " above")
+        for sides, end in leads(verdict)
+    )
 
 
 def provisional(verdict: Verdict) -> list[str]:

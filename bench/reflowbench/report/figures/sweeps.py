@@ -152,7 +152,7 @@ def _rounds(case: Case) -> dict[int, Run]:
     series: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in case.main_runs:
         if run.approach.split(" + ")[-1] == "reflow":
-            series[run.about.get("round_series", run.method)][run.round] = run
+            series[run.approach + run.about.get("round_series", run.method)][run.round] = run
     chain = max(series.values(), key=len, default={})
     teacher = chain[min(chain)].about.get("teacher") if chain else None
     return {run.round: run for run in case.main_runs if run.method == teacher} | chain
