@@ -8,16 +8,20 @@ import pytest
 import torch
 
 from reflowbench.grid.plan import Plan
+from reflowbench.grid.protocols import resolve_networks
 from reflowbench.grid.runner import run_on
 from reflowbench.grid.study import read_study
 from reflowbench.grid.tasks import execute
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import resolve
-from reflowbench.results import read_results
+from reflowbench.results import CELL, read_results
+from reflowbench.training.loop import train
+from reflowbench.training.protocol import Training
+from reflowbench.training.stage import Stage
 
 torch.set_num_threads(1)
 
-TINY = {"points": 32, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
+TINY = {"points": 32, "scored": 64, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
 TINY_TOML = """
 seeds = 1
 steps = 20
@@ -25,6 +29,7 @@ datasets = ["eight_gaussians"]
 methods = ["independent"]
 [evaluation]
 points = 32
+scored = 64
 solvers = ["euler"]
 nfe = [1, 4]
 sweep_batch = 0
@@ -55,11 +60,35 @@ def make():
     registry = Registry()
 
     def plugin(spec):
-        is_method = spec.partition("(")[0] in registry.names("method")
-        (built,) = resolve(spec, "method" if is_method else "data set", registry)
+        kinds = ("method", "network", "data set")
+        kind = next((k for k in kinds if spec.partition("(")[0] in registry.names(k)), kinds[-1])
+        (built,) = resolve(spec, kind, registry)
         return built
 
     return plugin
+
+
+@pytest.fixture(scope="session")
+def stage(make):
+    """A stage from specs or plugins, and training settings."""
+
+    def build(method="independent", dataset="eight_gaussians", steps=150, **training):
+        (network,) = resolve_networks(training.get("network", "preconditioned"), Registry())
+        method, dataset = (make(x) if isinstance(x, str) else x for x in (method, dataset))
+        return Stage(method, dataset, network, Training(**training), steps)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A stage's run for one seed, after its teachers'."""
+
+    def run(stage, seed=0):
+        teachers = [run(stage.teacher(), seed)] if stage.teacher() else []
+        return train(stage, [seed], torch.device("cpu"), teachers=teachers)[0]
+
+    return run
 
 
 @pytest.fixture
@@ -135,7 +164,7 @@ def numbers():
     """A table's measured values in a fixed order, without its timings."""
 
     def values(metrics):
-        keys = ["dataset", "dim", "method", "steps", "seed", "metric", "solver", "nfe", "t"]
+        keys = [*CELL, "metric", "solver", "nfe", "t", "part"]
         return metrics.sort_values(keys)[[*keys, "value"]].reset_index(drop=True)
 
     return values

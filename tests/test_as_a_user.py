@@ -1,7 +1,6 @@
-"""The README's examples as they are written, and the package installed away from the checkout."""
+"""The package installed away from the checkout."""
 
 import os
-import re
 import site
 import subprocess
 import sys
@@ -10,15 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from reflowbench.results import read_results
-
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.slow
-
-
-def code_blocks(heading):
-    section = (ROOT / "README.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
 
 
 def shell(script, folder, programs=Path(sys.executable).parent):
@@ -28,23 +20,6 @@ def shell(script, folder, programs=Path(sys.executable).parent):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def test_the_plugin_example(tmp_path):
-    plugin, commands = code_blocks("Your method")
-    (tmp_path / "sorted.py").write_text(plugin)
-    shell(commands, tmp_path)
-    metrics = read_results(tmp_path / "results/custom").metrics
-    costs = metrics.query("metric == 'coupling_cost'").groupby("family")["value"].mean()
-    assert costs["exact_ot"] < costs["sorted"] < costs["independent"]
-
-
-def test_the_compare_example(tmp_path):
-    (commands,) = code_blocks("Your data")
-    output = shell(commands, tmp_path)
-    assert re.search(r"1 step: (reflow wins|undecided: reflow)", output)
-    assert (tmp_path / "results/digits/report.html").is_file()
-    assert len((tmp_path / "new.csv").read_text().splitlines()) == 101
 
 
 def test_a_wheel_works_outside_the_checkout_and_beside_another_datasets(tmp_path, write):

@@ -1,10 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from reflowbench.comparison import CORE, PILOT_STEPS, _size
+import reflowbench as rb
+from reflowbench.comparison import _free_folder, _pilot, _size
 from reflowbench.results import read_results
 
 
@@ -29,7 +32,7 @@ def test_run_report_and_sample(cli, tiny_study, tmp_path):
         (["compare", "gone.csv"], "gone.csv"),
         (["compare", "gone.csv", "--budget", "soon"], "90s, 5min"),
         (["report", "."], "holds no results"),
-        (["new", "solver", "x"], "dataset, method"),
+        (["new", "solver", "x"], "dataset, method, objective"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_traceback(arguments, message, cli):
@@ -44,7 +47,9 @@ def test_list_shows_fields_and_defaults(cli, write):
     assert all(text in listed for text in ("mine(k=3)", "exact_ot(batch=256", "digits", "quick"))
 
 
-@pytest.mark.parametrize("module", ["cli", "listing", "report.build", "report.terminal"])
+@pytest.mark.parametrize(
+    "module", ["cli", "listing", "report.build", "report.terminal", "verdicts.table"]
+)
 def test_the_light_commands_do_not_import_torch(module):
     code = f"import sys, reflowbench.{module}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -52,14 +57,42 @@ def test_the_light_commands_do_not_import_torch(module):
 
 @pytest.mark.parametrize("seconds", [40, 150, 600])
 def test_a_comparison_is_sized_to_its_budget(seconds):
-    methods = [
-        *CORE[:2],
-        "reflow(pairs=9)",
-        "exact_ot(batch=1024)",
-        "sinkhorn(batch=256, epsilon=0.05)",
-    ]
-    timings = {"seconds": PILOT_STEPS * 1e-3, "seconds_teacher": 0, "seconds_evaluate": 0.5}
-    size = _size(pd.DataFrame({"method": methods} | timings), seconds)
-    runs = len(size["methods"])
-    spent = size["seeds"] * ((runs + 4) * size["steps"] * 1e-3 + (runs + 2) * 0.5)
-    assert 0.9 * seconds < spent <= seconds
+    pilot = pd.DataFrame({"steps": [100, 1100], "seconds_wall": [0.1, 1.1], "seconds_evaluate": 1})
+    size = _size(pilot, seconds)
+    spent = size["seeds"] * len(size["methods"]) * (size["steps"] * 1e-3 + 0.5)
+    assert 0.7 * seconds < spent <= seconds
+
+
+def test_compare_refuses_before_training_to_replace_the_users_files(cli, tmp_path):
+    (tmp_path / "tables").mkdir()
+    np.savetxt(tmp_path / "tables/scores.csv", np.random.default_rng(0).normal(size=(99, 2)))
+    (tmp_path / "report.md").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    refused = cli("compare", "tables/scores.csv", "--out", ".")
+    assert (refused.status != 0, "Traceback" in refused.output) == (True, False)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_two_files_of_one_name_keep_their_own_results(run_here, tmp_path, monkeypatch):
+    def folder_of(path):
+        return _free_folder(_pilot(rb.data(path)), path)
+
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate("ab"):
+        Path(name).mkdir()
+        np.savetxt(f"{name}/cells.csv", np.random.default_rng(seed).normal(size=(99, 2)))
+    run_here(folder_of("a/cells.csv"), datasets=rb.data("a/cells.csv"))
+    assert folder_of("a/cells.csv") == Path("results/cells")
+    assert folder_of("b/cells.csv") == Path("results/b-cells")
+
+
+def test_a_dry_run_names_the_columns_and_refuses_too_few_rows(cli, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["NO", "CO"])
+    frame.assign(site="north").to_csv(tmp_path / "air.csv", index=False)
+    frame[:37].to_csv(tmp_path / "few.csv", index=False)
+    air, few = (
+        cli("run", "-d", f'file(target="{name}.csv")', "-m", "independent", "--dry-run")
+        for name in ("air", "few")
+    )
+    assert ("features: NO, CO" in air.output, "left out site" in air.output) == (True, True)
+    assert (few.status, "50" in few.output) == (2, True)

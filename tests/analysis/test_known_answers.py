@@ -12,15 +12,16 @@ import reflowbench as rb
 from reflowbench.analysis.coupling import batch_sweep, line_geometry, marginal_shift
 from reflowbench.analysis.evaluate import evaluate
 from reflowbench.analysis.paths import converge, trace
-from reflowbench.analysis.reference import make_reference
+from reflowbench.analysis.trial import Trial
+from reflowbench.analysis.yardstick import Yardstick
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw
 from reflowbench.closed_forms import GaussianPair
 from reflowbench.ode import solve
 from reflowbench.randomness import stream
-from reflowbench.training.loop import Stage
-from reflowbench.training.protocol import Training
-from reflowbench.training.snapshot import Snapshot
+from reflowbench.training.pairs import PairStream
+from reflowbench.training.run import Run
+from reflowbench.training.validation import make_scorer
 
 
 class Line(rb.Dataset):
@@ -41,12 +42,13 @@ class Line(rb.Dataset):
 
 
 @pytest.fixture(scope="module")
-def ideal(make):
+def ideal(stage):
     def measure(dataset, method="ideal", nfe=()):
         evaluation = Evaluation(solvers=["euler", "midpoint"], nfe=list(nfe))
-        reference = make_reference(dataset, evaluation, 0, torch.device("cpu"))
-        stage = Stage(make(method), dataset, Training(), 1)
-        found = evaluate(stage, 0, Snapshot(), None, reference, evaluation)
+        exact, cpu = stage(method, dataset), torch.device("cpu")
+        yardstick = Yardstick(dataset, make_scorer(dataset, exact.features, cpu), evaluation, 0)
+        pairs = PairStream(exact, 0, Run(), None, cpu)
+        found = evaluate(Trial(exact.flow(Run(), cpu), yardstick, evaluation, pairs))
         assert found.flags == []
         rows = found.measurements
         return {(r.metric, r.solver, r.nfe) if r.solver else r.metric: r for r in rows}

@@ -5,14 +5,13 @@ import torch
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits
 
-from reflowbench.analysis.quality import Judge
+from reflowbench.analysis.two_sample import TwoSample
 from reflowbench.errors import InputError
 from reflowbench.randomness import draw_rows, stream
-from reflowbench.results import SCORE
 
 
 def score(real, samples, metric):
-    return Judge(real).score(samples, [metric])[0].value
+    return TwoSample(real).measure(samples, [metric])[0].value
 
 
 def rivals(points, in_mode, n, rng):
@@ -34,13 +33,13 @@ def digits(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", ["digits", "eight_gaussians", "checkerboard"])
-def test_the_verdicts_score_puts_real_data_first(name, seed, make):
+def test_mmd_puts_real_data_first(name, seed, make):
     if name == "digits":
         real, candidates = digits(seed)
     else:
         real, points = make(name).target(3072, stream(seed)).split([1024, 2048])
         candidates = rivals(points, points[:, 0] > points[:, 0].quantile(7 / 8), 1024, stream(seed))
-    scores = {kind: score(real, samples, SCORE) for kind, samples in candidates.items()}
+    scores = {kind: score(real, samples, "mmd") for kind, samples in candidates.items()}
     assert min(scores, key=scores.get) == "real"
 
 
@@ -62,7 +61,7 @@ def test_statistics_equal_their_textbook_forms(offset):
         "precision": near.any(1).mean(),
         "coverage": near.any(0).mean(),
     }
-    measured = {row.metric: row.value for row in Judge(real).score(samples, expected)}
+    measured = {row.metric: row.value for row in TwoSample(real).measure(samples, expected)}
     assert measured == pytest.approx(expected, rel=1e-3)
 
 
@@ -85,7 +84,7 @@ def test_a_kernel_scores_stderr_is_its_spread_over_draws_at_the_floor_and_off_it
     metric, dim, scale
 ):
     draws = torch.randn(200, 2, 128, dim, generator=stream(0))
-    rows = [Judge(real).score(scale * samples, [metric])[0] for real, samples in draws]
+    rows = [TwoSample(real).measure(scale * samples, [metric])[0] for real, samples in draws]
     typical = np.median([row.stderr for row in rows])
     assert typical == pytest.approx(np.std([row.value for row in rows]), rel=0.3)
 
@@ -95,3 +94,12 @@ def test_a_nan_sample_is_an_error_and_not_a_perfect_score():
     samples[5, 1] = torch.nan
     with pytest.raises(InputError, match="5"):
         score(real, samples, "w2")
+
+
+@pytest.mark.parametrize("metric", ["w2", "sliced_w2", "mean_gap", "covariance_gap"])
+@pytest.mark.parametrize(("dim", "scale"), [(2, 1), (2, 0.6), (16, 1), (16, 0.6)])
+def test_the_other_stderrs_are_near_their_spread_too(metric, dim, scale):
+    draws = torch.randn(100, 2, 256, dim, generator=stream(0))
+    rows = [TwoSample(real).measure(scale * x + 1 - scale, [metric])[0] for real, x in draws]
+    ratio = np.median([row.stderr for row in rows]) / np.std([row.value for row in rows])
+    assert 0.6 < ratio < 1.6

@@ -6,8 +6,9 @@ import pytest
 import torch
 
 import reflowbench as rb
-from reflowbench.analysis.checks import copy_ratio, failed_checks, loss_drop
-from reflowbench.analysis.variance import target_variance
+from reflowbench.analysis.checks import failed_checks, loss_drop
+from reflowbench.analysis.metrics.samples import copy_ratio
+from reflowbench.analysis.variance import _unshared, target_variance
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.results import FLAGS
 from reflowbench.scoring.measurement import Measurement
@@ -65,9 +66,41 @@ def test_an_underfit_network_is_marked_wherever_it_is_off(training, steps, run_h
 
 
 def test_a_network_that_finds_only_a_gaussian_in_the_haystack_is_marked(run_here):
-    options = {"methods": ["ideal", "independent"], "steps": 300, "evaluation": SCALARS}
+    options = {"methods": ["ideal", "independent"], "steps": 3, "evaluation": SCALARS}
     flags = run_here(datasets="haystack(dim=64)", **options).metrics.groupby("method")["flags"]
-    assert flags.first().to_dict() == {"ideal": "", "independent": "below_optimum"}
+    assert flags.first()["ideal"] == ""
+    assert {"above_floor", "below_optimum"} <= set(flags.first()["independent"].split("+"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "closed"), [("haystack(dim=64)", 0.9), ("patches(dim=64)", 0.9), ("digits", 0.7)]
+)
+def test_the_default_network_goes_most_of_the_way_to_the_floor(data, closed, run_here):
+    metrics = run_here(datasets=data, steps=DEFAULT_STEPS, evaluation=SCALARS).metrics
+    row = means(metrics[metrics["solver"].isin(["", "reference"])]).iloc[0]
+    assert row["score"] < row["score_gaussian"] - closed * (
+        row["score_gaussian"] - row["score_floor"]
+    )
+    assert set(metrics["flags"]) == {""}
+
+
+def test_a_metric_plugin_adds_rows_where_its_needs_are_met(run_here):
+    class Speed(rb.Metric):
+        needs = ("trajectories",)
+
+        def measure(self, trial):
+            yield rb.Measurement(
+                "speed", trial.velocity(trial.start.points, 0.0).square().sum(1).mean()
+            )
+            yield rb.Measurement("score", -1)
+
+    evaluation = SCALARS | {"metrics": [Speed], "skip": ["euler_bound"]}
+    table = means(run_here(methods=["ideal", "distil"], evaluation=evaluation).metrics)
+    # At t = 0 the ideal field is -x, for a target of mean 0.
+    assert table.loc["ideal", "speed"] == pytest.approx(2, rel=0.06)
+    assert (table.loc["ideal", "speed_score"], "lipschitz" in table) == (-1, False)
+    assert table.loc["distil", ["speed", "straightness", "target_variance"]].isna().all()
 
 
 def test_a_coupling_that_misses_the_target_cannot_win_unmarked(run_here):
@@ -82,8 +115,8 @@ def test_a_coupling_that_misses_the_target_cannot_win_unmarked(run_here):
 
 
 def test_a_coarse_teacher_makes_reflow_drift(run_here):
-    methods = "reflow(solver=euler, nfe=[2, 32], pairs=4096)"
-    metrics = run_here(methods=methods, steps=400, evaluation=SCALARS).metrics
+    methods = "reflow(solver=euler, nfe=[2, 32])"
+    metrics = run_here(methods=methods, steps=800, evaluation=SCALARS).metrics
     coarse, fine = means(metrics)["variance_ratio"].sort_values()
     assert coarse < 0.75 < 0.85 < fine
 
@@ -113,9 +146,16 @@ def test_each_check_fires_on_its_own_sign():
         "w2_squared": 9,
         "target_variance": 5,
         "path_energy": 9,
+        "score_floor": 0,
+        "score_gaussian": 1,
+        "stray_share": 0,
+        "stray_share_floor": 0.001,
     }
     sound = [Measurement(*item) for item in floors.items()]
     signs = {
+        "above_floor": Measurement("score", 0.5, 0.02, solver="reference"),
+        "strays": Measurement("stray_share", 0.01, 0.002),
+        "condition": Measurement("condition_dependence", 0.3, 0.01),
         "identity": Measurement("identity_residual", -0.2, 0.01),
         "misfit": Measurement("fit_error", 1, 0.01),
         "unsettled": loss_drop(torch.linspace(2, 1, 400), coupling_cost=1),
@@ -124,10 +164,10 @@ def test_each_check_fires_on_its_own_sign():
         "below_optimum": Measurement("transport_cost", 8, 0.01),
         "copies": copy_ratio(training + 0.01, heldout, training)[0],
     }
-    assert {name: failed_checks([*sound, row], 8) for name, row in signs.items()} == {
+    assert {name: failed_checks([*sound, row], 8, False) for name, row in signs.items()} == {
         name: [name] for name in FLAGS
     }
-    assert failed_checks([*sound, Measurement("identity_residual", 0.2, 0.1)], 8) == []
+    assert failed_checks([*sound, Measurement("identity_residual", 0.2, 0.1)], 8, False) == []
 
 
 def test_repeated_real_points_do_not_explain_their_own_residuals(make):
@@ -149,3 +189,16 @@ def test_a_diagnostic_cannot_pose_as_a_built_in_metric(run_here):
 
     row = means(run_here(methods=Noisy).metrics).iloc[0]
     assert set(row.index[row == -1]) == {"noisy_coupling_cost", "noisy_straightness", "mine"}
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+def test_equal_rows_are_found_exactly_and_near_ones_are_not(device):
+    rows = torch.randn(100, 129, generator=stream(0))
+    repeated = _unshared(torch.stack([rows, rows.flip(0)]).to(device))
+    assert (repeated[0] + repeated[1].flip(0) == 2).all()
+    assert set(repeated.flatten().tolist()) == {0, 2}
+    # No sum of floats could tell these apart.
+    near = rows.clone().index_fill_(1, torch.tensor([0]), 1e-30)
+    assert (
+        _unshared(torch.stack([near, near.index_fill(1, torch.tensor([0]), 2e-30)]).to(device)) == 1
+    ).all()

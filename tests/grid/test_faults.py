@@ -132,7 +132,7 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
     unbroken = run_here(tmp_path / "unbroken", methods=[LONG[1], LONG[3]], seeds=2, steps=1200)
     resumed = read_results(tmp_path / "out").metrics
     pd.testing.assert_frame_equal(numbers(resumed), numbers(unbroken.metrics), rtol=1e-3, atol=1e-4)
-    assert resumed["total_steps"].max() == 2400
+    assert sorted(resumed["seconds"]) == sorted(unbroken.metrics["seconds"])
 
 
 @pytest.mark.slow

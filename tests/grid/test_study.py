@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import reflowbench.methods
@@ -25,21 +26,71 @@ def test_flags_alone_run_exactly_that_grid():
     methods = ["independent", "exact_ot(batch=[4,8])", "independent", "reflow(rounds=2)"]
     planned = plan(datasets="mixture(dim=[2,3])", methods=methods, seeds=5, steps=[10, 20])
     assert planned.cell_count == 2 * 4 * 2 * 5
-    # The first round of reflow is trained as a teacher, on the `independent` that is there anyway.
-    assert len(planned.nodes) == 2 * 5 * 2
+    # Reflow's base and first round are trained as teachers, on their shares of the budget.
+    shares = sorted(node.stage.share for node in planned.nodes.values() if not node.reported)
+    assert shares == [0.5] * 4 + [0.75] * 4
 
 
-def test_controls_train_as_long_as_each_reflow_in_all():
-    methods = ["reflow(rounds=[1,2], steps=30)"]
-    planned = plan(datasets="moons", methods=methods, controls="independent", steps=100)
-    assert rows(planned)[:2] == [("independent", 130), ("independent", 160)]
+@pytest.mark.parametrize(
+    ("spec", "approach"),
+    [
+        ("independent", "neither"),
+        ("sinkhorn", "coupling"),
+        ("reflow(rounds=2)", "reflow"),
+        ("reflow(base=exact_ot)", "coupling + reflow"),
+        ("distil(base=reflow)", "reflow + distil"),
+        ("mean_flow(base=exact_ot)", "coupling + mean_flow"),
+        ("shortcut", "shortcut"),
+        ("reflow(base=ideal)", "reference"),
+        ("distil(base=mean_flow(base=oracle))", "reference"),
+    ],
+)
+def test_an_approach_names_every_remedy_in_the_lineage(spec, approach):
+    (node,) = plan(datasets="gaussian", methods=spec).reported
+    assert node.labels["approach"] == approach
 
 
-def test_an_extra_block_inherits_the_controls_unless_it_has_its_own():
-    extra = [{"datasets": "scurve"}, {"datasets": "checkerboard", "controls": []}]
-    grid = Study(datasets="moons", methods="reflow", controls="independent", extra=extra)
-    controlled = [node.labels["dataset"] for node in Plan(grid).reported if not node.teacher]
-    assert controlled == ["moons", "scurve"]
+def test_training_settings_are_axes_and_a_block_may_have_its_own():
+    study = Study(
+        datasets="moons",
+        methods="independent",
+        training={"width": [8, 16], "depth": 2},
+        extra=[{"training": {"network": "plain", "width": 4}}],
+    )
+    found = {
+        n.labels["training"]: (n.stage.network.name, n.stage.network.width)
+        for n in Plan(study).reported
+    }
+    assert found == {
+        "width=8": ("preconditioned", 8),
+        "width=16": ("preconditioned", 16),
+        "network=plain, width=4": ("plain", 4),
+    }
+
+
+def test_a_swept_field_is_shown_even_at_its_default():
+    labels = [
+        method for method, _ in rows(plan(datasets="moons", methods="distil(share=[0.5,0.9])"))
+    ]
+    assert labels == ["distil(share=0.5)", "distil(share=0.9)"]
+
+
+def test_two_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    for seed, folder in enumerate("ab"):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "cells.npy", np.random.default_rng(seed).normal(size=(99, 2)))
+    files = [f'file(target="{tmp_path / folder}/cells.npy")' for folder in "ab"]
+    labels = [
+        node.labels["dataset"] for node in plan(datasets=files, methods="independent").reported
+    ]
+    assert labels == ['file(target="a/cells.npy")', 'file(target="b/cells.npy")']
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_study_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
+    text = "# Größe, café\r\ndatasets = 'moons'\r\nmethods = ['independent']\r\nsteps = 7\r\n"
+    (tmp_path / "study.toml").write_bytes(text.encode(encoding))
+    assert rows(plan(tmp_path / "study.toml")) == [("independent", 7)]
 
 
 def test_a_reflow_is_labelled_with_its_round_and_the_batch_of_its_base():
@@ -88,6 +139,9 @@ def test_a_new_file_in_methods_joins_and_a_broken_one_harms_only_itself(study, w
         ("[training]\noptimiser = 'lion'", "'adam' or 'sgd'"),
         ("[evaluation]\nsolvers = ['rk5']", "rk4"),
         ("steps = 'many'", "steps = 'many'.*integer"),
+        ("controls = ['independent']", "Remove controls"),
+        ("[evaluation]\nskip = ['transport']", "Valid: acceleration"),
+        ("[training]\nwidth = []", "empty list"),
         ("steps = 1.5", "integer"),
         ("seeds = 0", "number of seeds"),
         ("seeds = true", "integer"),

@@ -66,7 +66,32 @@ def test_each_check_catches_its_fault(body, check, write, workers):
     assert check in problems(plugin, workers)
 
 
-@pytest.mark.parametrize("kind", ["method", "dataset"])
+@pytest.mark.parametrize(
+    ("body", "check"),
+    [
+        ("loss(self, model, p, ctx): return 0 * model(p.xt, p.t).sum()", "loss has a gradient"),
+        (
+            "loss(self, model, p, ctx): return (model(p.xt, p.t) * torch.rand(1)).sum()",
+            "same seed, same loss",
+        ),
+        (
+            "loss(self, model, p, ctx): return model(p.x0.add_(1), p.t).sum()",
+            "loss leaves its pairs",
+        ),
+        (
+            "generate(self, model, x0, nfe): return model(model(x0, 0.0), 0.5)",
+            "generate keeps to its NFE",
+        ),
+    ],
+)
+def test_each_check_of_an_objective_catches_its_fault(body, check, write, workers):
+    (plugin,) = resolve(
+        "bad", "method", Registry([write("bad.py", f"class Bad(rb.Method):\n def {body}")])
+    )
+    assert list(problems(plugin, workers)) == [check]
+
+
+@pytest.mark.parametrize("kind", ["method", "objective", "dataset"])
 def test_a_new_plugin_works_as_written(kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = write_plugin(kind, "my-idea")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
@@ -5,14 +7,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import reflowbench as rb
 from reflowbench.errors import InputError
+from reflowbench.plugins.draws import TrainingView
 from reflowbench.randomness import draw_rows, stream
-from reflowbench.training.frame import fit_frame
-from reflowbench.training.ledger import Ledger, share_out
-from reflowbench.training.loop import Stage, train
-from reflowbench.training.networks import make_network, stack
+from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.protocol import Training
-from reflowbench.training.snapshot import Snapshot
+from reflowbench.training.run import Run
 from reflowbench.training.stepper import Stepper
 
 CPU = torch.device("cpu")
@@ -22,7 +21,8 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 class Small(nn.Module):
     def __init__(self, dim):
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(dim + 1, 16), nn.Tanh(), nn.Linear(16, dim))
+        hidden = [nn.Linear(dim + 1, 16), nn.BatchNorm1d(16), nn.Tanh(), nn.Dropout(0.3)]
+        self.layers = nn.Sequential(*hidden, nn.Linear(16, dim))
 
     def forward(self, x, t):
         return self.layers(torch.cat([x, t], 1))
@@ -35,161 +35,192 @@ class FourPoints(rb.Dataset):
     source = target
 
 
-@pytest.fixture
-def stage(make):
-    def build(method="independent", dataset="eight_gaussians", steps=150, **training):
-        return Stage(make(method), make(dataset), Training(**training), steps)
+class Rows(rb.FiniteDataset):
+    """Few rows, with the held-out ones moved by `shift`, and one training value at `stray`."""
 
-    return build
+    shift: float = 0.0
+    stray: float = 0.0
+    count: int = 100
+
+    def load(self):
+        train, heldout = torch.randn(2, self.count, 4, generator=stream(0))
+        train[0, 0] += self.stray
+        return None, rb.Split(train, heldout + self.shift)
 
 
-def pair_stream(method, dataset, seed=0, teacher=None):
-    pairs = PairStream(method, dataset, Training(), seed, Snapshot(), teacher, CPU)
-    pairs.prepare()
+def pair_stream(stage, seed=0, teacher=None):
+    pairs = PairStream(stage, seed, Run(), teacher, CPU)
+    pairs.prepare(pairs.training_set)
+    pairs.fill_pool(counted=True)
     return pairs
 
 
-def test_independent_pairs_are_fresh(make):
-    x0, x1 = pair_stream(make("independent"), FourPoints()).block(0, 800)
-    assert len(torch.cat([x0, x1], 1).unique(dim=0)) == 16
+def test_independent_pairs_are_fresh(stage):
+    block = pair_stream(stage(dataset=FourPoints())).block(0, 4)
+    assert len(torch.cat([block.x0, block.x1], 1).unique(dim=0)) == 16
 
 
-def test_reflow_pairs_stay_together_through_shuffling(make):
-    pairs = pair_stream(make("reflow(pairs=300)"), make("moons"), teacher=lambda x, t: 2 + 0 * x)
-    blocks = [pairs.block(index, 1024) for index in range(2)]
-    assert all(torch.allclose(x1 - x0, torch.tensor(2.0), atol=1e-5) for x0, x1 in blocks)
-    assert len(torch.cat([x0 for x0, _ in blocks]).unique(dim=0)) == 300
+@pytest.mark.parametrize(("fields", "distinct"), [("pairs=300", 300), ("reuse=4", 2 * 256)])
+def test_reflow_pairs_stay_together_and_are_reused(fields, distinct, stage, make):
+    data = make("gaussian")
+    pairs = pair_stream(stage(f"reflow(base=ideal, {fields})", data), teacher=Run())
+    blocks = [pairs.block(index, 4) for index in range(2)]
+    assert all(torch.allclose(b.x1, data.ot_map()(b.x0), atol=0.03) for b in blocks)
+    assert len(torch.cat([block.x0 for block in blocks]).unique(dim=0)) == distinct
 
 
-def test_methods_see_the_same_points_and_seeds_do_not(make):
+def test_methods_see_the_same_points_and_seeds_do_not(stage):
     def points(spec, seed):
-        ends = pair_stream(make(spec), make("moons"), seed).block(1, 16384)
+        ends = pair_stream(stage(spec, "moons"), seed).block(1, 64)[:2]
         return torch.cat([x.sort(0).values for x in ends])
 
     assert torch.equal(points("independent", 0), points("exact_ot(batch=1024)", 0))
     assert not torch.equal(points("independent", 0), points("independent", 1))
 
 
-@pytest.mark.parametrize("training", [{}, {"network": "plain"}, {"network": Small}])
-def test_a_seed_does_not_feel_the_rest_of_its_stack(training, stage):
-    trained = stage("exact_ot(batch=100)", steps=70, **training)
+@pytest.mark.parametrize("network", ["preconditioned", "plain"])
+@pytest.mark.parametrize("data", ["eight_gaussians", "conditional_moons"])
+def test_a_seed_does_not_feel_the_rest_of_its_stack(network, data, stage):
+    trained = stage("exact_ot(batch=100)", data, steps=20, network=network)
     (alone,), (other, stacked) = train(trained, [1], CPU), train(trained, [0, 1], CPU)
-    torch.testing.assert_close(alone.weights, stacked.weights, atol=2e-3, rtol=0)
+    torch.testing.assert_close(alone.losses, stacked.losses, rtol=1e-3, atol=0)
     assert not torch.allclose(other.losses, stacked.losses)
+    assert alone.ledger.seconds == stacked.ledger.seconds
 
 
 @pytest.mark.parametrize(
-    ("method", "optimiser"), [("loom", "adamw"), ("reflow(pairs=500)", "adam"), ("sinkhorn", "sgd")]
+    ("method", "settings"),
+    [
+        ("loom", {"dataset": "digits(labels=true)"}),
+        ("reflow(pairs=500, reuse=1)", {"optimiser": "adam"}),
+        ("sinkhorn", {"optimiser": "sgd", "network": "plain", "learning_rate": 1e-3}),
+        ("shortcut", {}),
+        ("independent", {"network": Small}),
+    ],
 )
-def test_training_in_slices_equals_training_at_once(method, optimiser, stage):
-    trained = stage(method, optimiser=optimiser)
-    teachers = train(trained.teacher(), [0, 1], CPU) if trained.teacher() else ()
-    whole, sliced, slices = train(trained, [0, 1], CPU, teachers=teachers), [], 0
+def test_training_in_slices_repeats_training_at_once_exactly(method, settings, stage, trained):
+    own = stage(method, equal="steps", **settings)
+    teachers = [trained(own.teacher())] if own.teacher() else ()
+    (whole,), sliced, slices = train(own, [0], CPU, teachers=teachers), [], 0
     while not (sliced and sliced[0].finished):
-        sliced = train(trained, [0, 1], CPU, teachers=teachers, resume=sliced, seconds=0)
-        sliced, slices = [Snapshot.from_bytes(one.to_bytes()) for one in sliced], slices + 1
-    assert slices == 3
-    for a, b in zip(whole, sliced, strict=True):
-        torch.testing.assert_close(
-            (a.weights, dict(a.records)), (b.weights, b.records), atol=0, rtol=0
+        torch.rand(1)
+        (run,) = train(own, [0], CPU, teachers=teachers, resume=sliced, seconds=0)
+        sliced, slices = [Run.from_bytes(run.to_bytes())], slices + 1
+        # Weights, their average and two moments, but no pairs.
+        assert sum(map(torch.numel, run.live.values())) < 5 * sum(
+            p.numel() for p in own.model().state_dict().values()
         )
-        assert (a.ledger.total_steps, a.ledger.solves) == (b.ledger.total_steps, b.ledger.solves)
+    assert slices >= 3
+    ours, theirs = (
+        (r.weights, dict(r.records), [p.scores for p in r.curve]) for r in (whole, sliced[0])
+    )
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+    assert whole.ledger.seconds == pytest.approx(sliced[0].ledger.seconds)
 
 
-def test_the_stack_steps_as_torch_modules_do():
-    training = Training(network="plain", width=8, depth=1, weight_decay=0.1)
-    network = make_network(2, training)
-    weights = stack([network.initial(stream(seed)) for seed in range(2)], CPU)
-    module = nn.Sequential(nn.Linear(3, 8), nn.SELU(), nn.Linear(8, 2))
-    for parameter, value in zip(module.parameters(), weights.values(), strict=True):
-        parameter.data = value[1].squeeze(1).clone()
-    stepper = Stepper(network, weights, training, taken=0)
-    optimiser = torch.optim.AdamW(module.parameters(), 0.01, (0.9, 0.99), weight_decay=0.1)
+def test_a_step_is_that_of_torchs_own_optimiser(stage):
+    own = stage(network="plain(width=8, depth=1)", weight_decay=0.1)
+    model, twin = own.model(), own.model()
+    stepper = Stepper([model], lambda m, p: own.method.loss(m, p, None), own.training, taken=0)
+    optimiser = torch.optim.AdamW(twin.parameters(), 0.01, (0.9, 0.99), weight_decay=0.1)
+    history = []
     for step in range(5):
-        inputs, targets = torch.randn(2, 5, 32, generator=stream(step)).split([3, 2], 1)
-        stepper(inputs, targets, 0.01)
+        x0, x1, xt, t = torch.randn(32, 7, generator=stream(step)).split(2, 1)
+        stepper([rb.Pairs(x0, x1, t, xt)], 0.01, 1 / (step + 1))
         optimiser.zero_grad()
-        nn.functional.mse_loss(module(inputs[1].T), targets[1].T).backward()
+        nn.functional.mse_loss(twin(xt, t), x1 - x0).backward()
         optimiser.step()
-    torch.testing.assert_close(weights["weight0"][1], module[0].weight)
-
-
-def test_a_method_is_charged_for_its_whole_lineage(stage):
-    student = stage("reflow(base=exact_ot(batch=64), pairs=1024, nfe=8, steps=30)", steps=50)
-    (teacher,) = train(student.teacher(), [0], CPU)
-    ledger = train(student, [0], CPU, teachers=[teacher])[0].ledger
-    assert (ledger.total_steps, ledger.solves, ledger.teacher_calls) == (80, 50 * 4, 1024 * 8)
-    assert ledger.seconds > ledger.seconds_teacher == teacher.ledger.seconds > 0
-
-
-def test_seeds_paired_side_by_side_are_charged_the_time_that_passed():
-    ledgers = [Ledger(seconds_pair=3, seconds_teacher=5) for _ in range(4)]
-    share_out(4, ledgers, [Ledger(seconds_teacher=5)] * 4)
-    assert [ledger.seconds for ledger in ledgers] == pytest.approx([6] * 4)
-
-
-def test_pairs_made_on_threads_are_the_same_pairs(stage):
-    serial, threaded = (train(stage("exact_ot"), [0, 1], CPU, threads=n) for n in (1, 2))
-    assert torch.equal(serial[1].losses, threaded[1].losses)
+        history.append(twin.module.layers[0].weight.detach().clone())
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+    torch.testing.assert_close(stepper.snapshot(0)["layers.0.weight"], torch.stack(history).mean(0))
 
 
 @pytest.mark.parametrize("covariance", ["correlated", "rotated"])
-def test_before_any_step_the_network_is_the_gaussian_field(covariance, make):
-    data = make(f"gaussian(dim=6, covariance={covariance})")
-    x0, x1 = data.source(16384, stream(0)), data.target(16384, stream(1))
-    network = make_network(6, Training())
-    frame = fit_frame(data.source, data.target, (x0, x1), 0, stream(2))
-    field = Snapshot(network.initial(stream(3)), frame).velocity(network, CPU)
+def test_before_any_step_the_network_is_the_gaussian_field(covariance, stage, trained):
+    own = stage(dataset=f"gaussian(dim=6, covariance={covariance})", steps=64, learning_rate=1e-12)
+    data, field = own.dataset, own.flow(trained(own), CPU).field(None)
+    x0, x1 = data.source(4096, stream(0)), data.target(4096, stream(1))
     for t in (0.0, 0.3, 1.0):
-        xt = x0.lerp(x1, t)
-        ideal = data.ideal_field()(xt, t)
-        assert (field(xt, t) - ideal).norm() < 0.05 * ideal.norm()
+        ideal = data.ideal_field()(x0.lerp(x1, t), t)
+        assert (field(x0.lerp(x1, t), t) - ideal).norm() < 0.05 * ideal.norm()
 
 
-def test_the_network_cannot_throw_a_far_point_to_infinity(stage):
-    trained = stage(steps=300)
-    field = trained.field(train(trained, [0], CPU)[0], CPU)
-    far, farther = (field(torch.tensor([[radius, 0.0]]), 0.5) / radius for radius in (1e3, 1e6))
-    # What remains so far out is the Gaussian field and the gain, both linear and modest.
-    torch.testing.assert_close(far, farther, atol=0.2, rtol=0)
-    assert farther.norm() < 10
+def test_a_warm_start_is_its_teacher(stage, trained):
+    student = stage("reflow(steps=1)")
+    teacher = trained(student.teacher())
+    still = replace(student, training=student.training.model_copy(update={"learning_rate": 1e-12}))
+    (run,), x = train(still, [0], CPU, teachers=[teacher]), torch.randn(64, 2, generator=stream(0))
+    ours, theirs = student.flow(run, CPU), student.teacher().flow(teacher, CPU)
+    torch.testing.assert_close(ours.field(None)(x, 0.0), theirs.field(None)(x, 0.0))
 
 
-def test_a_data_set_that_gives_nan_is_named_with_the_row(make):
+def test_the_network_cannot_throw_a_far_point_to_infinity(stage, trained):
+    own = stage(steps=300)
+    field = own.flow(trained(own), CPU).field(None)
+    assert all(field(torch.tensor([[r, 0.0]]), 0.5).norm() < 10 * r for r in (1e3, 1e6))
+
+
+def test_on_few_rows_an_earlier_snapshot_is_kept_and_held_out_rows_choose_nothing(stage, trained):
+    run, other = (trained(stage(dataset=Rows(shift=shift), steps=1200)) for shift in (0.0, 50.0))
+    scores = {point.step: point.scores[-1] for point in run.curve}
+    assert run.kept_step < run.steps
+    assert scores[run.kept_step] < scores[run.steps]
+    torch.testing.assert_close(run.weights, other.weights, atol=0, rtol=0)
+
+
+def test_one_wild_value_does_not_spoil_the_bulk(stage, trained):
+    own = stage(dataset=Rows(stray=99999.0, count=2000), steps=200)
+    samples = own.flow(trained(own), CPU).finely(
+        torch.randn(4000, 4, generator=stream(1)), None, 16
+    )
+    assert samples.std(0).tolist() == pytest.approx([1] * 4, abs=0.1)
+
+
+@pytest.mark.parametrize("name", ["splits", "load", "prepared", "target_", "values", "between"])
+def test_a_plugin_cannot_reach_held_out_rows(name):
+    view = TrainingView(rb.data(torch.randn(99, 2, generator=stream(0)).numpy()))
+    with pytest.raises(AttributeError, match="held-out"):
+        getattr(view, name)
+    assert (view.dimension, len(view.target(999, stream(0)).unique(dim=0))) == (2, 64)
+
+
+def test_a_data_set_that_gives_nan_is_named_with_the_row(stage):
     class Holed(rb.Dataset):
         def target(self, n, rng):
             return torch.ones(n, 2).index_fill(0, torch.tensor([min(7, n - 1)]), torch.nan)
 
     with pytest.raises(InputError, match=r"holed\.target .* row 7"):
-        pair_stream(make("independent"), Holed()).block(0, 256)
+        pair_stream(stage(dataset=Holed()))
 
 
-@pytest.mark.parametrize("name", ["preconditioned", "plain"])
-def test_networks_mix_no_devices(name, make):
-    data, network = make("gaussian"), make_network(2, Training(network=name))
-    points = data.source(64, stream(0))
-    frame = fit_frame(data.source, data.target, (points, points), 0, stream(0))
-    weights = network.initial(stream(0))
+@pytest.mark.parametrize("network", ["preconditioned", "plain"])
+def test_networks_mix_no_devices(network, stage):
+    elsewhere = torch.device("meta")
+    model = stage("shortcut", "conditional_moons", network=network).model().to(elsewhere)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        elsewhere = torch.device("meta")
-        x, t = torch.empty(1, 64, 2, device=elsewhere), torch.empty(1, 1, 64, device=elsewhere)
-        inputs, targets = network.examples(stack([frame], elsewhere), x, t, x)
-        error = network.output(stack([weights], elsewhere), inputs) - targets
-        velocity = Snapshot(weights, frame).velocity(network, elsewhere)(x[0], 0.5)
-    assert error.device == velocity.device == elsewhere
+        x, labels = torch.empty(8, 2, device=elsewhere), torch.zeros(8, dtype=int, device=elsewhere)
+        assert model(x, 0.5, 0.25, labels).device == elsewhere
+
+
+@needs_cuda
+def test_a_plugin_draws_from_its_data_set_on_the_gpu(make):
+    assert TrainingView(make("digits")).source(5, stream(0, device="cuda")).is_cuda
 
 
 @needs_cuda
 @pytest.mark.parametrize("method", ["independent", "exact_ot"])
-def test_a_gpu_trains_as_the_cpu_does(method, stage):
-    on_cpu, on_gpu = (train(stage(method), [0, 1], torch.device(d)) for d in ("cpu", "cuda"))
+def test_a_gpu_trains_and_charges_as_the_cpu_does(method, stage):
+    on_cpu, on_gpu = (
+        train(stage(method), [0, 1], torch.device(d), threads=2) for d in ("cpu", "cuda")
+    )
     torch.testing.assert_close(on_cpu[1].losses, on_gpu[1].losses, rtol=0.05, atol=0.02)
+    assert on_cpu[1].ledger.seconds == pytest.approx(on_gpu[1].ledger.seconds, rel=1e-3)
 
 
 @needs_cuda
 def test_a_study_on_a_gpu_agrees_with_the_cpu(tmp_path):
     def costs(name, **workers):
-        methods = ["independent", "exact_ot", "sinkhorn", "reflow"]
+        methods = ["independent", "exact_ot", "sinkhorn", "reflow", "distil", "mean_flow"]
         table = rb.run(datasets="eight_gaussians", methods=methods, out=tmp_path / name, **workers)
         assert table["device"].str.startswith(name).all()
         return table.query("metric == 'transport_cost'").groupby("method")["value"].mean().tolist()

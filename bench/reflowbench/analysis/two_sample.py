@@ -43,15 +43,22 @@ class TwoSample:
         return float(tamed(self.real).var(0).sum().sqrt().clamp_min(1e-20))
 
     def _measure(self, samples: Tensor, metric: str) -> tuple[float, float]:
-        """But for a kernel's, the standard error is from disjoint folds of both sets."""
         x, (real, folded) = samples[:PAIRWISE_POINTS], self._capped
         if kernel := {"mmd": self._kernel, "energy_distance": _negative_distance}.get(metric):
             return real.discrepancy(x, kernel)
         if metric == "w2":
             x, real, folded = samples, *_with_folds(self.real - self._centre)
         statistic: Callable[[Tensor, _Real], Tensor] = getattr(self, f"_{metric}")
-        value, stderr = float(statistic(x[None], real)), average(statistic(_folds(x), folded))[1]
-        return root(value, stderr) if metric in ("w2", "sliced_w2") else (value, stderr)
+        value = float(statistic(x[None], real))
+        if metric.endswith("_gap"):
+            # The jackknife, since these are squares, whose noise shrinks faster than 1/√n at 0.
+            rests = statistic(_rests(x), _Real(_rests(real.points[0])))
+            return value, average(rests)[1] * (len(rests) - 1)
+        by_fold, stderr = average(statistic(_folds(x), folded))
+        if not metric.endswith("w2"):
+            return value, stderr
+        # A squared distance's variance goes with its size, and small folds lie further apart.
+        return root(value, stderr * min(value / by_fold, 1) ** 0.5 if by_fold else 0)
 
     def _w2(self, x: Tensor, real: "_Real") -> Tensor:
         return squared_norm(x - take(real.points, assign(x, real.points, stacked=True))).mean(1)
@@ -146,6 +153,13 @@ def _with_folds(points: Tensor) -> tuple[_Real, _Real]:
 def _folds(x: Tensor) -> Tensor:
     count = min(FOLDS, len(x) // 4)
     return x[: len(x) // count * count].unflatten(0, (count, -1))
+
+
+def _rests(x: Tensor) -> Tensor:
+    """All but each fold. Folds interleave, so that no point changes halves."""
+    count = min(FOLDS, len(x) // 4)
+    rows = torch.arange(len(x) // (2 * count) * 2 * count, device=x.device)
+    return torch.stack([x[rows[rows % count != fold]] for fold in range(count)])
 
 
 def _halves(x: Tensor, y: Tensor) -> Iterable[tuple[Tensor, Tensor]]:

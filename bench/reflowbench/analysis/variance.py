@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.plugins.dataset import Field
+from reflowbench.randomness import stream
 from reflowbench.scoring.measurement import Measurement, average, squared_norm
 
 CURVE_INTERVALS, MOST_INTERVALS = 16, 64
@@ -70,10 +71,13 @@ def _unshared(x: Tensor) -> Tensor:
 
     A point in both halves would explain its own residual.
     """
-    probe = torch.linspace(1, 2, x.shape[2], device=x.device).double().sqrt()
-    _, point, repeats = (x * probe).sum(2).unique(return_inverse=True, return_counts=True)
+    # Sums of integers are exact in any order, and sums of floats on a GPU are not.
+    factors = torch.randint(2**62, x.shape[2:], generator=stream("hash")).to(x.device) | 1
+    hashes = ((x.float() + 0.0).view(torch.int32).long() * factors).sum(2)
+    _, point, repeats = hashes.unique(return_inverse=True, return_counts=True)
+    point = (point * 2654435761 >> 13) & 1
     half = torch.arange(len(x), device=x.device)[:, None] // (len(x) // 2)
-    return torch.where(repeats[point] > 1, 2.0 * (point % 2 == half), 1.0)[..., None]
+    return torch.where(repeats[point] > 1, 2.0 * (point == half), 1.0)[..., None]
 
 
 def _leading_coordinates(x: Tensor) -> Tensor:

@@ -138,8 +138,10 @@ class Plan:
         for cell in product(*axes):
             self._add(*cell)
         return {
-            "datasets": [spec_of(self.datasets[key], complete=True) for key in dataset_keys],
-            "methods": [spec_of(method, complete=True) for method in methods],
+            "datasets": [
+                spec_of(self.datasets[key], complete=True, lists=True) for key in dataset_keys
+            ],
+            "methods": [spec_of(method, complete=True, lists=True) for method in methods],
             "steps": axes[3],
             "training": block.training,
         }

@@ -119,16 +119,25 @@ def build(cls: type, values: Mapping[str, Any], folder: Path = Path()) -> Any:
         raise InputError(f"{name}: {error}") from error
 
 
-def spec_of(plugin: Plugin, *, complete: bool = False, without: str = "", folders: int = 0) -> str:
+def spec_of(
+    plugin: Plugin,
+    *,
+    complete: bool = False,
+    without: str = "",
+    folders: int = 0,
+    lists: bool = False,
+) -> str:
     """The spec that builds this plugin, with that many `folders` of each path.
 
-    A complete one relies on no default, has whole paths, and keeps a swept field as a list.
+    A complete one relies on no default and has whole paths. `lists` keeps swept fields as lists.
     """
     defaults = {name: about.default for name, about in spec_fields(type(plugin)).items()}
     swept = vars(plugin).get("swept_fields", ())
-    texts = {name: _text(value, complete, folders) for name, value in plugin.values().items()}
+    texts = {
+        name: _text(value, complete, folders, lists) for name, value in plugin.values().items()
+    }
     shown = [
-        f"{name}=[{text}]" if complete and name in swept else f"{name}={text}"
+        f"{name}=[{text}]" if lists and name in swept else f"{name}={text}"
         for name, text in texts.items()
         if name != without
         and (
@@ -200,9 +209,9 @@ def _adapter(cls: type, field: str) -> TypeAdapter[Any]:
     return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
 
 
-def _text(value: Any, complete: bool = False, folders: int = 0) -> str:
+def _text(value: Any, complete: bool = False, folders: int = 0, lists: bool = False) -> str:
     if isinstance(value, Plugin):
-        return spec_of(value, complete=complete)
+        return spec_of(value, complete=complete, lists=lists)
     if isinstance(value, bool) or value is None:
         return str(value).lower()
     if isinstance(value, Path):

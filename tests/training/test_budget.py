@@ -1,0 +1,66 @@
+import time
+
+import pytest
+import torch
+
+import reflowbench as rb
+from reflowbench import prices
+from reflowbench.training.meter import Meter
+
+
+class Sleepy(rb.Method):
+    """As a busy machine would, it lets time pass without working."""
+
+    nap: float = 0.0
+
+    def pair(self, x0, x1, ctx):
+        time.sleep(self.nap)
+        return x0, x1.flip(0)
+
+
+class Laborious(rb.Method):
+    def pair(self, x0, x1, ctx):
+        end = time.thread_time() + 0.01
+        while time.thread_time() < end:
+            pass
+        return x0, x1
+
+
+def test_a_product_is_priced_by_its_flops():
+    x = torch.ones(512, 512)
+    assert Meter.of(lambda: x @ x).counted == pytest.approx(2 * 512**3 * prices.FLOP, rel=0.03)
+
+
+def test_every_method_spends_the_budget_of_its_plain_steps(stage, trained):
+    plain = trained(stage(steps=200))
+    assert plain.steps == 200
+    for method in ["exact_ot", "sinkhorn", "reflow(rounds=2)", "distil", "mean_flow", "shortcut"]:
+        run = trained(stage(method, steps=200))
+        assert run.budget == plain.budget
+        assert run.ledger.seconds == pytest.approx(plain.ledger.seconds, rel=0.02)
+        assert run.ledger.total_steps < 190
+
+
+def test_snapshots_of_all_methods_lie_at_the_same_seconds(stage, trained):
+    runs = [trained(stage(method, steps=500)) for method in ("independent", "exact_ot")]
+    ours, theirs = ([point.seconds for point in run.curve][-4:] for run in runs)
+    assert ours == pytest.approx(theirs, rel=0.02)
+
+
+def test_a_method_is_charged_for_its_whole_lineage(stage, trained):
+    spec = "reflow(base=exact_ot(batch=64), pairs=1024, nfe=8, steps=30)"
+    student = stage(spec, steps=50, equal="steps")
+    ledger = trained(student).ledger
+    assert (ledger.total_steps, ledger.solves, ledger.teacher_calls) == (80, 50 * 4, 1024 * 8)
+    assert ledger.seconds > ledger.seconds_teacher == trained(student.teacher()).ledger.seconds > 0
+
+
+def test_time_that_merely_passes_is_not_charged(stage, trained):
+    idle, busy = (trained(stage(Sleepy(nap=nap), steps=30)) for nap in (0.0, 0.005))
+    assert (idle.steps, idle.ledger.seconds) == (busy.steps, busy.ledger.seconds)
+
+
+def test_work_outside_torch_is_charged_all_the_same(stage, trained):
+    run = trained(stage(Laborious(), steps=30))
+    assert 0.005 < run.ledger.seconds_pair / run.steps < 0.02
+    assert (run.steps, run.ledger.seconds > run.budget) == (3, True)

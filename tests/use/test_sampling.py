@@ -1,0 +1,200 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import reflowbench as rb
+from reflowbench.errors import InputError, StoreError
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MEANS, SDS = [1000, -5, 7], [10, 0.1, 0]
+NETWORK = """
+class Linear(torch.nn.Module):
+    def __init__(self, dim):
+        super().__init__()
+        self.shift = torch.nn.Parameter(torch.zeros(dim))
+
+    def forward(self, x, t):
+        return self.shift.expand_as(x)
+"""
+
+
+@pytest.fixture
+def trained(run_here, tmp_path):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(MEANS, SDS, (2000, 3)), columns=list("abc")
+    )
+    frame.to_csv(tmp_path / "points.csv", index=False)
+    methods = ["independent", "exact_ot(batch=[16,64])"]
+    return run_here(datasets=rb.data(tmp_path / "points.csv"), methods=methods, steps=100).out
+
+
+@pytest.mark.parametrize("solver", ["euler", "rk4", "dopri5"])
+def test_samples_come_in_the_users_units_and_columns(solver, trained, tmp_path):
+    rb.sample(trained, 4000, method="exact_ot(batch=64)", solver=solver, out=tmp_path / "new.csv")
+    samples = pd.read_csv(tmp_path / "new.csv")
+    assert list(samples) == list("abc")
+    assert list(samples.mean()) == pytest.approx(MEANS, rel=3e-3)
+    assert list(samples.std()) == pytest.approx(SDS, rel=0.08)
+
+
+def test_trajectories_end_at_the_samples(trained):
+    paths = rb.sample(trained, 5, method="independent", nfe=4, trajectories=True)
+    assert paths.shape == (5, 5, 3)
+    assert paths[:, -1] == pytest.approx(rb.sample(trained, 5, method="independent", nfe=4))
+
+
+def test_an_unclear_request_is_refused(trained, tmp_path):
+    with pytest.raises(InputError, match=r"Choose one method of: .*batch=16.*batch=64"):
+        rb.sample(trained, method="exact_ot")
+    with pytest.raises(StoreError, match="seed 9"):
+        rb.sample(trained, method="independent", seed=9)
+    with pytest.raises(InputError, match="starts from noise"):
+        rb.sample(trained, method="independent", source=tmp_path / "points.csv")
+
+
+def test_a_users_module_can_be_the_network(run_here, write):
+    options = {"plugins": write("net.py", NETWORK), "training": {"network": "linear"}}
+    out = run_here(datasets="gaussian", steps=300, **options).out
+    # A constant field can learn only the target's shift.
+    samples = rb.sample(out, 8000)
+    assert [*samples.mean(0), *samples.std(0)] == pytest.approx([1, 1, 1, 1], abs=0.06)
+
+
+def test_a_flow_loads_as_a_module_without_its_training_file(trained, tmp_path):
+    rows = pd.read_csv(tmp_path / "points.csv")
+    (tmp_path / "points.csv").unlink()
+    flow = rb.load(str(trained), method="independent")
+    assert isinstance(flow, torch.nn.Module)
+    assert flow.decode(flow.encode(rows[["c", "b", "a"]])) == pytest.approx(rows.to_numpy())
+    x = x0 = flow.source(5)
+    for t in (0, 0.5):
+        x = x + flow(x, torch.full((5,), t)) / 2
+    torch.testing.assert_close(x, flow.sample(x0, nfe=2))
+    assert flow.decode(x) == pytest.approx(rb.sample(trained, 5, method="independent", nfe=2))
+
+
+def test_with_no_method_the_verdicts_is_taken_and_named(run_here, capsys):
+    evaluation = {"points": 64, "solvers": [], "nfe": [], "sweep_batch": 0}
+    out = run_here(
+        methods=["independent", "exact_ot"], steps=200, seeds=2, evaluation=evaluation
+    ).out
+    assert rb.verdict(out).set_index("nfe")["use"][1] == "exact_ot(batch=256)"
+    assert (rb.sample(out, 3, nfe=1) == rb.sample(out, 3, method="exact_ot", nfe=1)).all()
+    assert "Using exact_ot(batch=256) at NFE 1" in capsys.readouterr().err
+
+
+def test_equal_specs_find_the_same_run(run_here):
+    out = run_here(methods="sliced(directions=[8,2])").out
+    specs = ["sliced", "sliced(directions=8)", "sliced(batch=256)", "sliced(directions=2)"]
+    first, *others = (rb.sample(out, 3, method=spec) for spec in specs)
+    assert [(first == other).all() for other in others] == [True, True, False]
+
+
+@pytest.fixture
+def course(run_here, tmp_path):
+    """Cells that move 5 a day along x."""
+    rng = np.random.default_rng(0)
+    day = rng.permutation(np.repeat([0, 1, 2], 300))
+    frame = pd.DataFrame({"cell": [f"{i:04}x" for i in range(900)], "day": day})
+    frame = frame.assign(x=rng.normal(5 * day), y=rng.normal(size=900))
+    frame.to_csv(tmp_path / "course.csv", index=False)
+    data = rb.data(tmp_path / "course.csv", by="day", source_value=0, target_value=2)
+    return frame, run_here(datasets=data, methods="exact_ot", steps=100)
+
+
+def test_the_users_rows_are_moved_in_order_with_their_ids(course, tmp_path):
+    frame, run = course
+    frame[["y", "day", "x", "cell"]].to_csv(tmp_path / "mine.csv", index=False)
+    rb.sample(run.out, source=tmp_path / "mine.csv", out=tmp_path / "ends.csv")
+    start, ends = frame.query("day == 0"), pd.read_csv(tmp_path / "ends.csv")
+    assert list(ends["cell"]) == list(start["cell"])
+    assert np.abs(ends[["x", "y"]].to_numpy() - start[["x", "y"]].to_numpy() - [10, 0]).mean() < 0.3
+    rb.sample(run.out, source=start, nfe=2, trajectories=True, out=tmp_path / "paths.csv")
+    paths = pd.read_csv(tmp_path / "paths.csv")
+    assert list(paths["t"][:4]) == [0, 0.5, 1, 0]
+    assert list(paths.query("t == 0")["x"]) == pytest.approx(list(start["x"]), abs=1e-4)
+
+
+def test_no_source_row_is_repeated_unless_asked_for(course, capsys):
+    samples = rb.sample(course[1].out, 1000)
+    assert len(samples) == len(np.unique(samples, axis=0)) == 300
+    assert "300 distinct rows" in capsys.readouterr().err
+    assert len(rb.sample(course[1].out, 1000, repeat=True)) == 1000
+
+
+def test_a_flow_is_scored_at_the_times_between(course):
+    rows = course[1].metrics.query("part == '1' and t == 0.5").set_index("metric")["value"]
+    assert max(rows["between_score"], rows["between_score_ot"]) < rows["between_score_unmoved"] / 10
+
+
+def test_samples_keep_their_columns_kinds_and_labels(run_here, tmp_path):
+    rng = np.random.default_rng(0)
+    group = rng.choice(["T cell", "007", "b,c"], 1500)
+    frame = pd.DataFrame({"group": group, "male": rng.binomial(1, 0.4, 1500)})
+    frame["age"] = rng.normal(40 + 30 * (group == "007"), 5).round().astype(int)
+    frame["visits"] = rng.poisson(3, 1500) * rng.binomial(1, 0.45, 1500)
+    frame["gain"] = rng.normal(size=1500) * rng.binomial(1, 0.5, 1500)
+    out = run_here(datasets=rb.data(frame, condition="group"), steps=1500).out
+    rb.sample(out, 4000, out=tmp_path / "new.csv")
+    samples, columns = pd.read_csv(tmp_path / "new.csv", dtype={"group": str}), list(frame)[1:]
+    assert (set(samples["group"]), set(samples["male"])) == (set(group), {0, 1})
+    assert (samples["age"].dtype, samples["visits"].dtype, samples["visits"].min()) == (int, int, 0)
+    assert list((samples[columns] == 0).mean()) == pytest.approx(
+        list((frame[columns] == 0).mean()), abs=0.05
+    )
+    assert rb.sample(out, 500, condition="007")[:, 1].mean() == pytest.approx(70, abs=3)
+    with pytest.raises(InputError, match="Did you mean T cell"):
+        rb.sample(out, condition="T cel")
+
+
+@pytest.mark.parametrize(
+    "strays", [{5: 99999}, {11: 99999, 900: -1e6}, dict.fromkeys(range(0, 4000, 100), -9999)]
+)
+def test_a_few_far_values_leave_scores_and_samples_within_noise(strays, run_here, tmp_path):
+    def outcome(points, name):
+        evaluation = {"solvers": [], "nfe": [], "sweep_batch": 0}
+        run = run_here(tmp_path / name, datasets=rb.data(points), steps=600, evaluation=evaluation)
+        rows = run.metrics.query("metric in ('score', 'mmd')").set_index(["metric", "nfe"])["value"]
+        return rows, np.quantile(rb.sample(run.out, 4000), [0.05, 0.3, 0.7, 0.95], axis=0)
+
+    rng = np.random.default_rng(0)
+    clean = rng.normal(rng.choice([7, 13], (2000, 1)), 0.5, (2000, 2))
+    dirty = clean.copy()
+    dirty.flat[list(strays)] = list(strays.values())
+    (ours, our_samples), (theirs, their_samples) = outcome(dirty, "a"), outcome(clean, "b")
+    assert list(ours) == pytest.approx(list(theirs), rel=0.35, abs=0.06)
+    assert our_samples == pytest.approx(their_samples, abs=0.3)
+
+
+def test_heavy_tails_are_learned(run_here):
+    points = np.random.default_rng(0).standard_t(2, (6000, 2))
+    samples = rb.sample(run_here(datasets=rb.data(points), steps=1500).out, 20000, nfe=64)
+    levels = [0.5, 0.9, 0.99]
+    assert np.quantile(abs(samples), levels) == pytest.approx(
+        np.quantile(abs(points), levels), rel=0.3
+    )
+
+
+def test_refit_trains_on_the_held_out_rows_too(run_here, tmp_path):
+    class Apart(rb.FiniteDataset):
+        def load(self):
+            x = torch.randn(600, 2, generator=torch.Generator().manual_seed(0))
+            return None, rb.Split(x[:300], x[300:] + 6)
+
+    out = run_here(datasets=Apart, methods="reflow", steps=200).out
+    assert rb.sample(out).mean() == pytest.approx(0, abs=0.3)
+    refitted = rb.refit(out, plugins=[Apart])
+    assert rb.sample(refitted).mean() == pytest.approx(3, abs=0.5)
+    with pytest.raises(InputError, match="holds results already"):
+        rb.refit(out, plugins=[Apart], out=out)
+
+
+@pytest.mark.parametrize("name", ["table", "plain"])
+def test_format_1_flows_on_a_users_file_sample_as_they_did(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / f"format1_{name}", tmp_path / "old")
+    samples = rb.sample(folder, 16, dataset=rb.data(folder / "points.csv"), nfe=4)
+    assert samples == pytest.approx(np.load(folder / "samples.npy"), rel=1e-4, abs=1e-4)
