@@ -88,7 +88,10 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
         ax.set_xlim(-0.2, max(xs) + 0.2)
     else:
         fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xscale == "linear")
-    fit_scale(ax, "y", [*ys, *(Estimate(y.mean) for y in panel.heights.values())], panel.linear_y)
+    # A floor far below every point counts as 0, or it would stretch the axis over empty decades.
+    near_zero = abs(min(y.mean for y in ys)) / 5
+    levels = (Estimate(y.mean, near_zero) for y in panel.heights.values())
+    fit_scale(ax, "y", [*ys, *levels], panel.linear_y)
 
     for label, y in panel.heights.items():
         ax.axhline(y.mean, **line_style(looks[label], marker="", linewidth=0.9))

@@ -55,7 +55,9 @@ def _trajectories(case: Case, flows: Mapping[str, Arrays], colours: Mapping[str,
             )
             paths = snap(arrays["paths"][times, :PATHS])
             ax.add_collection(LineCollection(list(paths.swapaxes(0, 1)), colors=colour, lw=0.5))
-            ax.plot(*paths[len(paths) // 2].T, "s", color=INK, ms=1.8, mew=0, zorder=3)
+            # A path of one step has no point at half time.
+            if len(paths) % 2:
+                ax.plot(*paths[len(paths) // 2].T, "s", color=INK, ms=1.8, mew=0, zorder=3)
         ax.set(xlim=(-grid / 2, grid / 2), ylim=(-grid / 2, grid / 2))
         ax.set_axis_off()
         ax.set_title(fit(method, side, 3), fontsize=7.5, loc="center")
