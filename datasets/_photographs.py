@@ -25,6 +25,7 @@ def tiles(name: str) -> Split:
 
 def crops(regions: Tensor, height: int, width: int, count: int) -> Tensor:
     """Patches (count, height, width, channels) at distinct random places, region by region."""
+    regions = regions[torch.randperm(len(regions), generator=stream("regions"))]
     windows = regions.unfold(1, height, 1).unfold(2, width, 1).movedim(3, -1)
     places = torch.randperm(windows.shape[:3].numel(), generator=stream("crops"))[:count]
     places = places.sort().values

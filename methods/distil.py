@@ -23,7 +23,6 @@ class Distil(Method):
     reuse: PositiveInt = 12
 
     vector_conditions: ClassVar[bool] = True
-    takes_step: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         uniform_times(self.solver, self.nfe)
@@ -38,7 +37,7 @@ class Distil(Method):
         return x0, ctx.flow(x0.flatten(0, 1), self.solver, self.nfe).view_as(x0)
 
     def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
-        return mse_loss(model(pairs.x0, 0.0, step=1.0), pairs.x1 - pairs.x0)
+        return mse_loss(model(pairs.x0, 0.0), pairs.x1 - pairs.x0)
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
-        return x0 + model(x0, 0.0, step=1.0)
+        return x0 + model(x0, 0.0)

@@ -15,6 +15,7 @@ BANDS = 12
 COSINES = 7
 # Waves across the leading axes, in radians an sd. Without them, near modes merge into a ring.
 WAVES, WAVE_AXES, WAVE_NUMBERS = 24, (2, 2, 8, 32), (2, 9)
+FADING = 6
 # Inputs saturate at this many sds: an MLP extrapolates, and could throw a far point to infinity.
 BOUND = 4.0
 # From this many training rows on, there is no dropout by default.
@@ -108,9 +109,10 @@ class _GatedResidual(nn.Module):
             time,
         ]
         hidden = self.first(torch.cat(features if condition is None else [*features, condition], 1))
-        # Detail sharpens as the step's end nears the target.
-        phases = features[0] @ self.waves * (0.4 + 0.6 * (t if step is None else t + step))
-        hidden = hidden + self.by_waves(torch.cat([phases.sin(), phases.cos()], 1) * self.amplitude)
+        # Detail sharpens towards the target. It fades with the step, whose target it would shake.
+        phases = features[0] @ self.waves * (0.4 + 0.6 * t)
+        amplitude = self.amplitude if step is None else self.amplitude * (-FADING * step).exp()
+        hidden = hidden + self.by_waves(torch.cat([phases.sin(), phases.cos()], 1) * amplitude)
         gain = self.gain(time)
         if step is not None and self.by_step and self.gain_by_step:
             # Slow waves: MeanFlow's target holds the network's own derivative in time.

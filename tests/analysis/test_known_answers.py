@@ -18,6 +18,7 @@ from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw
 from reflowbench.closed_forms import GaussianPair
 from reflowbench.ode import solve
+from reflowbench.plugins.draws import draw_target
 from reflowbench.randomness import stream
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.run import Run
@@ -105,14 +106,14 @@ def test_straightness_has_converged_and_not_only_the_end_points(make):
     data = make("mixture(dim=512)")
     for seed in range(3):
         z0, field = data.source(256, stream(seed)), data.ideal_field()
-        steps, _ = converge(field, z0, spread=45)
+        steps = converge(field, z0, spread=45).steps
         ours, fine = (trace(field, z0, n).straightness.mean().item() for n in (steps, 64))
         assert ours == pytest.approx(fine, rel=0.007)
 
 
 def test_a_kept_marginal_reads_zero_on_real_data_too(make):
     data = make("digits")
-    draws = [data.heldout_target(512, stream(seed)) for seed in range(8)]
+    draws = [draw_target(data, "heldout", 512, stream(seed)).points for seed in range(8)]
     assert abs(np.mean([marginal_shift(*draws[i : i + 2])[0] for i in range(7)])) < 2e-3
     assert marginal_shift(0.8 * draws[0], draws[1])[0] > 0.05
 

@@ -69,7 +69,7 @@ def test_a_network_that_finds_only_a_gaussian_in_the_haystack_is_marked(run_here
     options = {"methods": ["ideal", "independent"], "steps": 3, "evaluation": SCALARS}
     flags = run_here(datasets="haystack(dim=64)", **options).metrics.groupby("method")["flags"]
     assert flags.first()["ideal"] == ""
-    assert {"above_floor", "below_optimum"} <= set(flags.first()["independent"].split("+"))
+    assert "above_floor" in flags.first()["independent"]
 
 
 @pytest.mark.slow

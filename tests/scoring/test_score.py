@@ -105,16 +105,22 @@ def test_a_few_far_values_leave_the_score_alone(seed):
     assert scored(dirty).value == pytest.approx(scored(clean).value, abs=2 * scored(clean).stderr)
 
 
-def test_measurements_switch_reduced_precision_off_and_back(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+@pytest.fixture
+def tf32():
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    yield
+    torch.backends.cuda.matmul.fp32_precision = before
+
+
+def test_measurements_switch_reduced_precision_off_and_back(tf32):
     with full_precision():
         assert torch.backends.cuda.matmul.fp32_precision == "ieee"
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_gpu_multiplies_in_full_precision_while_measuring(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_a_gpu_multiplies_in_full_precision_while_measuring(tf32):
     x = normal(512, 512).cuda()
     with full_precision():
         torch.testing.assert_close(x @ x, (x.double() @ x.double()).float(), atol=1e-3, rtol=0)

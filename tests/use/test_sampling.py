@@ -99,7 +99,7 @@ def course(run_here, tmp_path):
     """Cells that move 5 a day along x."""
     rng = np.random.default_rng(0)
     day = rng.permutation(np.repeat([0, 1, 2], 300))
-    frame = pd.DataFrame({"cell": [f"{i:04}x" for i in range(900)], "day": day})
+    frame = pd.DataFrame({"cell": [f"c{i:04}" for i in range(900)], "day": day})
     frame = frame.assign(x=rng.normal(5 * day), y=rng.normal(size=900))
     frame.to_csv(tmp_path / "course.csv", index=False)
     data = rb.data(tmp_path / "course.csv", by="day", source_value=0, target_value=2)

@@ -87,7 +87,7 @@ class TwoSample:
         """The same for the covariances, in the Frobenius norm."""
         (xa, ya), (xb, yb) = _halves(x, real.points)
         gap = _inner(xa, xb) - _inner(xa, yb) - _inner(ya, xb) + _inner(ya, yb)
-        return gap / _inner(*self._capped[0].points.chunk(2, 1)).clamp_min(1e-30)
+        return gap / _inner(ya, yb).clamp_min(1e-30)
 
     def _kernel(self, squares: Tensor) -> Tensor:
         """The mean of Gaussian kernels at `_scales`."""

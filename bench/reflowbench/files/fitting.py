@@ -13,13 +13,13 @@ from reflowbench.files.maps import UNBOUNDED, Floats, Maps, open_zero
 
 # In standard deviations of a column's bulk:
 KNEE = 0.25
-GAP = 1.0
+GAP, INNER_GAP = 1.0, 4.0  # the second for zeros among values of both signs, which flows pass by
 FENCE = 6.0
 FARTHEST = 16.0
 SLOPE = 0.8
 NOISE = 0.5
 
-ZERO_SIDE = 0.55  # of the gap: a flow blurs the narrow spike of zeros more than its neighbours
+ZERO_SIDE = 0.58  # of the gap: a flow blurs the narrow spike of zeros more than its neighbours
 NEAR_ZERO_SHARE = 0.02  # a positive column with fewer rows below the knee stays affine
 RARE_SHARE = 0.1  # a column is nearly constant if fewer of its rows differ from the rest
 RARE_REACH = 3.0  # where the farthest value of such a column lands
@@ -112,7 +112,7 @@ def _fit_maps(
     spiked = np.isin(kinds, ("spike", "count")) | (whole & (found.zeros >= MANY_ZEROS))
     spiked &= reshape_zero
     nearest = np.where(whole | constant, 1, found.smallest)
-    gap = np.where(spiked, np.maximum(GAP * spread - nearest, 0), 0)
+    gap = np.where(spiked, np.maximum(np.where(found.low < 0, INNER_GAP, GAP) * spread - nearest, 0), 0)
 
     centre, deviation, scale = _moments(train, found, knee, gap)
     scale = np.where(constant | (scale == 0), 1, np.maximum(scale, least_scale))

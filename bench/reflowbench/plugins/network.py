@@ -75,6 +75,9 @@ class Module(Network):
     def build(self, inputs: Inputs) -> nn.Module:
         return self.cls(inputs.dim)
 
+    def learning_rate(self, inputs: Inputs) -> float:
+        return 0.02 if inputs.dim <= 16 else 0.007
+
     def settings(self, inputs: Inputs) -> dict[str, object]:
         return {}
 

@@ -23,8 +23,8 @@ LANDMARKS = 128
 SUBSPACES = (2, 8, 32)
 # A subspace is a view of its own if its axes have this many times the mean variance.
 PROMINENCE = 1.5
-# Bumps reach as far as these quantiles of the distances between rows.
-WIDE, NARROW = (0.5,), (0.05, 0.01)
+# Narrow bumps reach as far as these quantiles of the distances between rows.
+NARROW = (0.05, 0.01)
 COLUMNS = 32
 COLUMN_GRID = (-2.5, -1.5, -0.5, 0.5, 1.5, 2.5)
 # Directions with less than this share of a view's variance are damped: they are mostly noise.
@@ -93,8 +93,9 @@ def _subspaces(points: Tensor, dim: int, count: int) -> Iterator[_Subspace]:
         squares = subspace.squares(points[count : count + 512])
         # Equal rows of discrete data say nothing about distances.
         apart = torch.cat([squares[squares > 1e-5 * k], squares.new_ones(1)])
-        widths: list[float] = []
-        for quantile in (*(WIDE if k == dim else ()), *NARROW):
+        # The mean, since the median of two clusters' distances may fall on either side of the gap.
+        widths = [float(apart.mean()) / 2] * (k == dim)
+        for quantile in NARROW:
             width = float(apart.quantile(quantile)) / 2
             widths += [width] * (not widths or width < widths[-1] / 1.3)
         yield replace(subspace, spacing=float(squares.amin(0).median()), widths=tuple(widths))

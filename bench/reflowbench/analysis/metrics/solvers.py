@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reflowbench.analysis.adaptive import dopri5
 from reflowbench.analysis.metric import Metric
+from reflowbench.analysis.paths import trace
 from reflowbench.analysis.trial import Trial
 from reflowbench.ode import SCHEMES
 from reflowbench.scoring.measurement import Measurement, average, root, squared_norm
@@ -21,8 +22,11 @@ class SolverError(Metric):
     def measure(self, trial: Trial) -> list[Measurement]:
         if trial.flow.has_own_sampler:
             return []
-        converged, rows = trial.probes.fine.end, []
+        converged, rows = None, []
         for solver, nfe, z1 in _solves(trial):
+            if converged is None:
+                z0 = trial.start.points[: len(trial.real)]
+                converged = trace(trial.velocity, z0, 2 * trial.probes.steps).end
             error = root(*average(squared_norm(z1[: len(converged)] - converged)))
             found = [Measurement("solver_error", *error)]
             found += [] if solver == "euler" else trial.yardstick.compare(z1, ("w2",))
