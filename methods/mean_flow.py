@@ -26,17 +26,19 @@ class MeanFlow(Method):
 
     def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
         some, target, step = pairs.every(STRIDE), pairs.x1 - pairs.x0, torch.zeros_like(pairs.t)
-        # Half of the steps go all the way, as the last step of every sample does.
-        share = 2 * torch.rand(some.t.shape, generator=ctx.rng, device=step.device)
-        length, nudge = (1 - some.t) * share.clamp_max(1), NUDGE * (some.x1 - some.x0)
+        # Many steps start early and go all the way, as the only step of a one-step sample does.
+        start, v = some.t**3, some.x1 - some.x0
+        share = 2 * torch.rand(start.shape, generator=ctx.rng, device=step.device)
+        x, length = some.x0 + start * v, (1 - start) * share.clamp_max(1)
         with torch.no_grad():
-            later = model(some.xt + nudge, some.t + NUDGE, length - NUDGE, condition=some.condition)
-            earlier = model(
-                some.xt - nudge, some.t - NUDGE, length + NUDGE, condition=some.condition
+            later, earlier = (
+                model(x + nudge * v, start + nudge, length - nudge, condition=some.condition)
+                for nudge in (NUDGE, -NUDGE)
             )
-        step[::STRIDE] = length
+        xt, t = pairs.xt.clone(), pairs.t.clone()
+        xt[::STRIDE], t[::STRIDE], step[::STRIDE] = x, start, length
         target[::STRIDE] += length * (later - earlier) / (2 * NUDGE)
-        return mse_loss(model(pairs.xt, pairs.t, step), target)
+        return mse_loss(model(xt, t, step), target)
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
         return super().generate(lambda x, t: model(x, t, step=1 / nfe), x0, nfe)

@@ -9,7 +9,7 @@ from reflowbench.methods.independent import Independent
 
 # One pair in this many learns a step of some length; the others, the velocity itself.
 STRIDE = 4
-# Steps of 1, 1/2, ... are learned, this many; a shorter one follows the velocity.
+# Steps of 1, 1/2, ... are learned, this many, and sampling takes no others.
 LENGTHS = 5
 
 
@@ -29,15 +29,17 @@ class Shortcut(Method):
         length = 0.5**level
         start = (some.t / length).floor() * length
         x, half = some.x0.lerp(some.x1, start), length / 2
-        told = half * (level < LENGTHS - 1)
+        shortest = level == LENGTHS - 1
+        told = half * ~shortest
         with torch.no_grad():
             first = model(x, start, told, condition=some.condition)
             second = model(x + half * first, start + half, told, condition=some.condition)
         xt, t = pairs.xt.clone(), pairs.t.clone()
         xt[::STRIDE], t[::STRIDE], step[::STRIDE] = x, start, length
-        target[::STRIDE] = (first + second) / 2
+        # The midpoint rule founds the shortest steps: two of Euler's would shrink every sample.
+        target[::STRIDE] = torch.where(shortest, second, (first + second) / 2)
         return mse_loss(model(xt, t, step), target)
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
-        step = 1 / nfe if nfe < 2**LENGTHS else 0.0
-        return super().generate(lambda x, t: model(x, t, step), x0, nfe)
+        steps = min(2 ** (nfe.bit_length() - 1), 2 ** (LENGTHS - 1))
+        return super().generate(lambda x, t: model(x, t, 1 / steps), x0, steps)
