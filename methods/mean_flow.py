@@ -2,7 +2,6 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
 from reflowbench import Context, Method, Model, Pairs
 from reflowbench.methods.independent import Independent
@@ -11,13 +10,15 @@ from reflowbench.methods.independent import Independent
 STRIDE = 4
 # A central difference costs a third of forward-mode differentiation, and suits every network.
 NUDGE = 0.004
+# From this dimension on, large errors are weighted down. Below it, that would bias the flow.
+WEIGHTED_FROM = 8
 
 
 class MeanFlow(Method):
     """A few-step model u(x, t, h): the mean velocity over a step h, learned from its derivative.
 
-    Geng et al., arXiv 2505.13447, with no adaptive weight, which biases it in low dimension. With
-    v = x1 - x0, the target is v + h du/dt, where the derivative follows v and keeps t + h fixed.
+    Geng et al., arXiv 2505.13447. With v = x1 - x0, the target is v + h du/dt, where the
+    derivative follows v and keeps t + h fixed.
     """
 
     base: Method = Independent()
@@ -38,7 +39,12 @@ class MeanFlow(Method):
         xt, t = pairs.xt.clone(), pairs.t.clone()
         xt[::STRIDE], t[::STRIDE], step[::STRIDE] = x, start, length
         target[::STRIDE] += length * (later - earlier) / (2 * NUDGE)
-        return mse_loss(model(xt, t, step), target)
+        errors = (model(xt, t, step) - target).square().mean(1)
+        if target.shape[1] < WEIGHTED_FROM or len(errors) < STRIDE:
+            return errors.mean()
+        weights, sizes = torch.ones_like(errors), errors.detach()
+        weights[::STRIDE] = (2 * sizes[1::STRIDE].mean() / sizes[::STRIDE]).clamp_max(1)
+        return (weights * errors).mean()
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
         return super().generate(lambda x, t: model(x, t, step=1 / nfe), x0, nfe)

@@ -166,7 +166,9 @@ def test_a_few_far_values_leave_scores_and_samples_within_noise(strays, run_here
     dirty = clean.copy()
     dirty.flat[list(strays)] = list(strays.values())
     (ours, our_samples), (theirs, their_samples) = outcome(dirty, "a"), outcome(clean, "b")
-    assert list(ours) == pytest.approx(list(theirs), rel=0.35, abs=0.06)
+    # At 4 steps the score mostly shows which snapshot was kept.
+    ours, theirs = (rows.drop(("score", 4)) for rows in (ours, theirs))
+    assert list(ours) == pytest.approx(list(theirs), rel=0.1, abs=0.06)
     assert our_samples == pytest.approx(their_samples, abs=0.3)
 
 

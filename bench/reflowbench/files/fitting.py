@@ -112,7 +112,9 @@ def _fit_maps(
     spiked = np.isin(kinds, ("spike", "count")) | (whole & (found.zeros >= MANY_ZEROS))
     spiked &= reshape_zero
     nearest = np.where(whole | constant, 1, found.smallest)
-    gap = np.where(spiked, np.maximum(np.where(found.low < 0, INNER_GAP, GAP) * spread - nearest, 0), 0)
+    gap = np.where(
+        spiked, np.maximum(np.where(found.low < 0, INNER_GAP, GAP) * spread - nearest, 0), 0
+    )
 
     centre, deviation, scale = _moments(train, found, knee, gap)
     scale = np.where(constant | (scale == 0), 1, np.maximum(scale, least_scale))
