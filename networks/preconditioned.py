@@ -18,6 +18,8 @@ WAVES, WAVE_AXES, WAVE_NUMBERS = 24, (2, 2, 8, 32), (2, 9)
 FADING = 6
 # Inputs saturate at this many sds: an MLP extrapolates, and could throw a far point to infinity.
 BOUND = 4.0
+# Gains act on this many sds at most, or one stray row would rule their gradient.
+FAR = 8.0
 # From this many training rows on, there is no dropout by default.
 AMPLE_ROWS = 8192
 
@@ -125,7 +127,7 @@ class _GatedResidual(nn.Module):
             hidden = torch.addmm(hidden, units, down.weight.T)  # type: ignore[union-attr]
         hidden = layer_norm(hidden, hidden.shape[-1:])
         gain = torch.addmm(gain, self.gate(hidden), self.bands)
-        correction = torch.addcmul(self.shift(hidden), gain, standard)
+        correction = torch.addcmul(self.shift(hidden), gain, standard.clamp(-FAR, FAR))
         return torch.addcmul(velocity, correction, scale) @ self.gaussian.inverse
 
 

@@ -50,7 +50,7 @@ def clustered_times(steps: int) -> list[float]:
     return [math.sin(i / steps * math.pi / 2) ** 2 for i in range(steps + 1)]
 
 
-def march(
+def trajectory(
     field: Callable[[Points, float], Points], z: Points, solver: str, times: Sequence[float]
 ) -> Iterator[Points]:
     """Yield z at each of `times`, the first included."""
@@ -69,4 +69,4 @@ def march(
 
 def solve(field: Callable[[Points, float], Points], z0: Points, solver: str, nfe: int) -> Points:
     """Z1 from Z0, with exactly `nfe` calls of the field."""
-    return deque(march(field, z0, solver, uniform_times(solver, nfe)), maxlen=1)[0]
+    return deque(trajectory(field, z0, solver, uniform_times(solver, nfe)), maxlen=1)[0]

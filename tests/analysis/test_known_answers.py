@@ -12,10 +12,10 @@ import reflowbench as rb
 from reflowbench.analysis.coupling import batch_sweep, line_geometry, marginal_shift
 from reflowbench.analysis.evaluate import evaluate
 from reflowbench.analysis.paths import converge, trace
-from reflowbench.analysis.trial import Trial
-from reflowbench.analysis.yardstick import Yardstick
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.stratified import stratified_average, stratified_draw
+from reflowbench.analysis.trial import Trial
+from reflowbench.analysis.yardstick import Yardstick
 from reflowbench.closed_forms import GaussianPair
 from reflowbench.ode import solve
 from reflowbench.plugins.draws import draw_target

@@ -64,7 +64,7 @@ def test_training_settings_are_axes_and_a_block_may_have_its_own():
     assert found == {
         "width=8": ("preconditioned", 8),
         "width=16": ("preconditioned", 16),
-        "network=plain, width=4": ("plain", 4),
+        "width=4, network=plain": ("plain", 4),
     }
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import reflowbench as rb
-from reflowbench.grid.agenda import Agenda
 from reflowbench.grid.hardware import Slot
 from reflowbench.grid.plan import Plan
+from reflowbench.grid.queue import JobQueue
 from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
@@ -103,9 +103,10 @@ time.sleep(60)
 def test_the_longest_chain_starts_first_and_no_student_before_its_teacher(tmp_path):
     methods = ["exact_ot(batch=[4,4096])", "reflow(rounds=20)"]
     flags = {"datasets": "moons", "methods": methods, "seeds": 20, "evaluation": {"sweep_batch": 0}}
-    agenda, order = Agenda(Plan(*read_study(None, flags)), Store(tmp_path)), []
-    while agenda:
-        job = agenda.take("cuda", workers=1)
+    flags["training"] = {"equal": "steps"}
+    queue, order = JobQueue(Plan(*read_study(None, flags)), Store(tmp_path)), []
+    while queue:
+        job = queue.take("cuda", workers=1)
         order.append((job.node.labels["method"], len(job.seeds)))
     assert order == [("independent", 20), ("exact_ot(batch=4096)", 20), ("exact_ot(batch=4)", 20)]
 

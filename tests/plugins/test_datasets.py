@@ -7,6 +7,8 @@ from sklearn.datasets import make_moons, make_s_curve
 
 import reflowbench as rb
 from reflowbench.datasets._photographs import crops, tiles
+from reflowbench.plugins.dataset import PARTS
+from reflowbench.plugins.draws import draw_target
 from reflowbench.randomness import stream
 
 N = 20000
@@ -72,9 +74,9 @@ def test_the_haystacks_w2_is_that_of_its_two_informative_coordinates(make):
 
 def test_digits_are_split_without_overlap(make):
     data = make("digits")
-    train, heldout = data.target(3000, stream(0)), data.heldout_target(3000, stream(0))
-    assert (len(train.unique(dim=0)), len(heldout.unique(dim=0))) == (1258, 539)
-    assert len(torch.cat([train, heldout]).unique(dim=0)) == 1797
+    parts = [draw_target(data, part, 3000, stream(0)).points.unique(dim=0) for part in PARTS]
+    assert [len(part) for part in parts] == pytest.approx([1022, 236, 539], abs=1)
+    assert len(torch.cat(parts).unique(dim=0)) == 1797
 
 
 def test_patches_come_whole_from_regions_that_share_no_pixel(monkeypatch):
@@ -90,6 +92,6 @@ def test_patches_come_whole_from_regions_that_share_no_pixel(monkeypatch):
 def test_user_data_come_back_in_their_own_units():
     rows = np.random.default_rng(0).normal([1000, -5], [10, 0.1], (500, 2))
     data = rb.data(rows)
-    standard = data.target(400, stream(0))
+    standard = data.splits[1].train
     assert standard.std(0).tolist() == pytest.approx([1, 1], abs=0.01)
     assert np.abs(data.restore(standard).numpy()[:, None] - rows).sum(2).min(1).max() < 1e-4

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.errors import ConvergenceError
-from reflowbench.ode import clustered_times, march
+from reflowbench.ode import clustered_times, trajectory
 from reflowbench.plugins.dataset import Field
 from reflowbench.scoring.measurement import squared_norm
 
@@ -41,7 +41,7 @@ def trace(field: Field, z0: Tensor, steps: int) -> Paths:
 
     states = []
     start = z0.new_zeros(len(z0), z0.shape[1] + 1)
-    for t, state in zip(times, march(departure, start, "rk4", times), strict=True):
+    for t, state in zip(times, trajectory(departure, start, "rk4", times), strict=True):
         states.append(z0[:PROBES] + t * v0[:PROBES] + state[:PROBES, :-1])
     if not state.isfinite().all():
         raise ConvergenceError("The flow diverged: its trajectories are not finite.")

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from reflowbench.grid import estimates
-from reflowbench.grid.agenda import Agenda
+from reflowbench.grid.queue import JobQueue
 
 LOG_SECONDS = 30
 
@@ -29,35 +29,35 @@ class RunProgress:
             self.console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     @contextmanager
-    def showing(self, agenda: Agenda) -> Iterator[None]:
-        cells = agenda.plan.cell_count
+    def showing(self, queue: JobQueue) -> Iterator[None]:
+        cells = queue.plan.cell_count
         self.say(
-            f"{cells:,} cells: {cells - agenda.cells_left:,} stored, {agenda.cells_left:,} to run."
+            f"{cells:,} cells: {cells - queue.cells_left:,} stored, {queue.cells_left:,} to run."
         )
-        self.task = self.bar.add_task("", total=agenda.remaining)
-        self.work = agenda.remaining
+        self.task = self.bar.add_task("", total=queue.remaining)
+        self.work = queue.remaining
         with self.bar:
             yield
             self.bar.update(self.task, completed=self.work)
 
-    def update(self, agenda: Agenda) -> None:
-        self.say(*agenda.warnings)
-        agenda.warnings.clear()
-        now, done, cells = time.monotonic(), self.work - agenda.remaining, agenda.plan.cell_count
-        status = f"{cells - agenda.cells_left:,}/{cells:,} cells"
-        if done > 0 and agenda.cells_left:
-            status += f", about {_clock((now - self.start) * agenda.remaining / done)} left"
+    def update(self, queue: JobQueue) -> None:
+        self.say(*queue.warnings)
+        queue.warnings.clear()
+        now, done, cells = time.monotonic(), self.work - queue.remaining, queue.plan.cell_count
+        status = f"{cells - queue.cells_left:,}/{cells:,} cells"
+        if done > 0 and queue.cells_left:
+            status += f", about {_clock((now - self.start) * queue.remaining / done)} left"
         self.bar.update(self.task, completed=done, description=status)
         if not self.interactive and now - self.logged > LOG_SECONDS:
             self.say(status)
             self.logged = now
 
 
-def print_dry_run(agenda: Agenda, workers: int, console: Console) -> None:
-    plan, say = agenda.plan, RunProgress(console).say
+def print_dry_run(queue: JobQueue, workers: int, console: Console) -> None:
+    plan, say = queue.plan, RunProgress(console).say
     say(*(note for data in plan.datasets.values() for note in data.notes()), *plan.warnings)
     for node in plan.reported:
-        missing = sorted(agenda.unmeasured[node])
+        missing = sorted(queue.unmeasured[node])
         state = f"to run: seeds {', '.join(map(str, missing))}" if missing else "stored"
         cell = "{dataset}  d={dim}  {method}  steps={steps}".format(**node.labels)
         say("  ".join(filter(None, (cell, node.labels["training"], state))))
@@ -66,8 +66,8 @@ def print_dry_run(agenda: Agenda, workers: int, console: Console) -> None:
     )
     memory = max(estimates.worker_bytes(node.stage) for node in plan.nodes.values())
     say(
-        f"{plan.cell_count:,} cells: {plan.cell_count - agenda.cells_left:,} stored, "
-        f"{agenda.cells_left:,} to run. Rough estimate: {_clock(agenda.remaining / workers)} on "
+        f"{plan.cell_count:,} cells: {plan.cell_count - queue.cells_left:,} stored, "
+        f"{queue.cells_left:,} to run. Rough estimate: {_clock(queue.remaining / workers)} on "
         f"{workers} CPU cores, and {memory / 2**30:.1f} GiB of memory a worker."
     )
 

@@ -11,7 +11,6 @@ import pandas as pd
 from rich.console import Console
 
 from reflowbench.errors import FailedCells
-from reflowbench.grid.agenda import Agenda
 from reflowbench.grid.cluster import ClusterWorkers
 from reflowbench.grid.display import RunProgress, print_dry_run
 from reflowbench.grid.export import export, keep_earlier_tables
@@ -19,6 +18,7 @@ from reflowbench.grid.hardware import choose_slots
 from reflowbench.grid.manifest import identity
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.presets import default_folder
+from reflowbench.grid.queue import JobQueue
 from reflowbench.grid.shipping import Shipper
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
@@ -66,7 +66,7 @@ def checked_metrics(results: Results) -> pd.DataFrame:
 
 
 def dry_run(plan: Plan, folder: Path, cpus: int | None, gpus: Sequence[int] | None) -> None:
-    print_dry_run(Agenda(plan, Store(folder)), len(choose_slots(cpus, gpus)), Console())
+    print_dry_run(JobQueue(plan, Store(folder)), len(choose_slots(cpus, gpus)), Console())
 
 
 def run_plan(
@@ -95,7 +95,7 @@ def run_on(
     """At `deadline`, a time.monotonic(), training pauses and no further job starts."""
     store = Store(folder)
     with store.exclusive():
-        agenda, progress = Agenda(plan, store), RunProgress(console or Console(stderr=True))
+        queue, progress = JobQueue(plan, store), RunProgress(console or Console(stderr=True))
         progress.say(*(note for data in plan.datasets.values() for note in data.notes()))
         progress.say(*plan.warnings)
         if earlier := keep_earlier_tables(store, identity(plan)):
@@ -104,35 +104,37 @@ def run_on(
             if store.metadata("data", key) is None:
                 Units.of(dataset).write(store, key)
         try:
-            if agenda:
-                export(plan, store, agenda.failures)
-                with progress.showing(agenda):
-                    _work_through(agenda, workers, progress, deadline)
+            if queue:
+                export(plan, store, queue.failures)
+                with progress.showing(queue):
+                    _work_through(queue, workers, progress, deadline)
         finally:
-            export(plan, store, agenda.failures)
+            export(plan, store, queue.failures)
 
 
-def _work_through(agenda: Agenda, workers: Workers, progress: RunProgress, deadline: float) -> None:
-    plan, store, shipper = agenda.plan, agenda.store, Shipper()
+def _work_through(
+    queue: JobQueue, workers: Workers, progress: RunProgress, deadline: float
+) -> None:
+    plan, store, shipper = queue.plan, queue.store, Shipper()
     # Compiled once here, the solvers are only loaded by the workers.
     warm_up()
     running, next_export = 0, time.monotonic() + EXPORT_SECONDS
-    while running or (agenda and time.monotonic() < deadline):
-        while agenda and time.monotonic() < deadline and (free := workers.free()):
-            job = agenda.take(free[0], workers=running + len(free))
+    while running or (queue and time.monotonic() < deadline):
+        while queue and time.monotonic() < deadline and (free := workers.free()):
+            job = queue.take(free[0], workers=running + len(free))
             task = job.task(plan, store, deadline - time.monotonic())
             try:
                 shipment = shipper.pack(task, plan.datasets[job.dataset_key])
             except Exception as error:
-                agenda.settle(job, Failure.of(error))
+                queue.settle(job, Failure.of(error))
             else:
                 workers.submit(job, shipment)
                 running += 1
         for job, outcome in workers.collect():
-            agenda.settle(job, outcome)
+            queue.settle(job, outcome)
             running -= 1
-        progress.update(agenda)
+        progress.update(queue)
         if (start := time.monotonic()) > next_export:
-            export(plan, store, agenda.failures)
+            export(plan, store, queue.failures)
             # However large the grid, writing tables takes under a twentieth of the time.
             next_export = start + max(EXPORT_SECONDS, 20 * (time.monotonic() - start))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reflowbench.ode import march, solve, uniform_times
+from reflowbench.ode import solve, trajectory, uniform_times
 from reflowbench.report.document import Explorer
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.crossing import lines_cross
@@ -58,7 +58,7 @@ def explore() -> Explorer:
 def describe(x0: Array, x1: Array) -> tuple[dict[str, Any], Array]:
     """What the page shows for these pairs, and where their flow takes x0."""
     field = smoothed_field(x0, x1)
-    paths = np.stack(list(march(field, x0, "midpoint", uniform_times("midpoint", NFE))))
+    paths = np.stack(list(trajectory(field, x0, "midpoint", uniform_times("midpoint", NFE))))
     euler = solve(field, x0, "euler", 1)
     state = {
         "cost": _mean_square(x1 - x0),

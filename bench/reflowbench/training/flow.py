@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from reflowbench.errors import InputError
-from reflowbench.ode import clustered_times, march, solve
+from reflowbench.ode import clustered_times, solve, trajectory
 from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.method import Method, Model, defines
 from reflowbench.plugins.network import Inputs
@@ -104,7 +104,9 @@ class Flow:
         """Samples as near to converged as that many calls allow."""
         if self.has_own_sampler:
             return self.generate(x0, condition, "euler", nfe)[0]
-        return deque(march(self.field(condition), x0, "midpoint", clustered_times(nfe // 2)), 1)[0]
+        return deque(
+            trajectory(self.field(condition), x0, "midpoint", clustered_times(nfe // 2)), 1
+        )[0]
 
 
 def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:

@@ -14,7 +14,7 @@ from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import InputError
 from reflowbench.files.sources import read_sources
 from reflowbench.files.write import check_output, write_samples
-from reflowbench.ode import march, uniform_times
+from reflowbench.ode import trajectory, uniform_times
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.scoring.draw import Draw
 from reflowbench.use.choosing import choose, say
@@ -78,7 +78,7 @@ def sample(
 
     def generate(part: Draw) -> NDArray[Any]:
         if trajectories:
-            states = list(march(flow.field(part.condition), part.points, solver, times))
+            states = list(trajectory(flow.field(part.condition), part.points, solver, times))
             paths = [
                 trained.decode(z, exact=t in (0, 1)) for z, t in zip(states, times, strict=True)
             ]

@@ -20,7 +20,7 @@ from reflowbench.training.loop import stackable
 STACK = {"cpu": 1, "cuda": 64}
 
 
-class Agenda:
+class JobQueue:
     """The longest chains of training start first.
 
     Evaluations, which are short, go ahead of them so that cells finish early; but not of the last
@@ -31,7 +31,7 @@ class Agenda:
         self.plan, self.store = plan, store
         self.failures: list[dict[str, Any]] = []
         self.warnings: list[str] = []
-        self._queue: list[tuple[float, int, Job]] = []
+        self._heap: list[tuple[float, int, Job]] = []
         self._evaluations: deque[EvaluateJob] = deque()
         self._order = itertools.count()
         self._students: dict[Node, list[Node]] = defaultdict(list)
@@ -56,16 +56,16 @@ class Agenda:
                 self._push(0, SweepJob(key))
 
     def __bool__(self) -> bool:
-        return bool(self._queue or self._evaluations)
+        return bool(self._heap or self._evaluations)
 
     @property
     def cells_left(self) -> int:
         return sum(map(len, self.unmeasured.values()))
 
     def take(self, device: str, workers: int) -> Job:
-        if self._evaluations and not 0 < len(self._queue) <= workers + 1:
+        if self._evaluations and not 0 < len(self._heap) <= workers + 1:
             return self._evaluations.popleft()
-        job = heapq.heappop(self._queue)[2]
+        job = heapq.heappop(self._heap)[2]
         if not isinstance(job, TrainJob):
             return job
         most = STACK[device] if stackable(job.node.stage) else 1
@@ -175,4 +175,4 @@ class Agenda:
         self._push(self._chain[node] * (1 + 1e-6 * done), job)
 
     def _push(self, urgency: float, job: Job) -> None:
-        heapq.heappush(self._queue, (-urgency, next(self._order), job))
+        heapq.heappush(self._heap, (-urgency, next(self._order), job))
