@@ -4,13 +4,14 @@ BIN := .venv/bin
 READY := .venv/.installed
 OUT = results/$(basename $(notdir $(STUDY)))
 
-.PHONY: setup bench report test test-slow lint perf
+.PHONY: setup bench report test test-oldest test-slow lint perf
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[cluster,dev]'
+	$(BIN)/pip install --quiet --no-deps -c constraints.txt torchcfm flow_matching
 	$(BIN)/python -c 'from reflowbench.transport.warmup import warm_up; warm_up()'
 	touch $@
 
@@ -25,6 +26,11 @@ report: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 -m 'not slow'
 
+# The oldest typer that pyproject.toml allows, beside the newest click.
+test-oldest: $(READY)
+	$(BIN)/pip install --quiet --upgrade --target .venv/oldest typer==0.16.0
+	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/test_cli.py -k 'help or bad_input'
+
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 -m slow
 
@@ -34,5 +40,4 @@ lint: $(READY)
 	$(BIN)/mypy
 
 perf: $(READY)
-	$(BIN)/pip install --quiet --no-deps -c constraints.txt torchcfm
 	$(BIN)/python -m tests.perf $(ONLY)

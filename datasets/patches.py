@@ -31,7 +31,9 @@ class Patches(FiniteDataset):
             regions = torch.cat([getattr(photograph, part) for photograph in photographs])
             return crops(regions.mean(3, keepdim=True), *self.shape, ROWS[part]).flatten(1)
 
-        return None, Split(**{part: grey_patches(part) for part in ROWS})
+        return None, Split(
+            grey_patches("train"), grey_patches("heldout"), grey_patches("validation")
+        )
 
     def units(self) -> str:
         return UNITS

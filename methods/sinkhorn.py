@@ -44,7 +44,8 @@ class Sinkhorn(Method):
         drawn = []
         for sources, targets, numbers in zip(*(x.split(at_once) for x in stacks), strict=True):
             solution = sinkhorn(sources, targets, epsilon, absolute=absolute, stacked=True)
-            ctx.charge(sinkhorn_seconds(*sources.shape, float(solution.iterations.mean())))
+            k, n, dim = sources.shape
+            ctx.charge(sinkhorn_seconds(k, n, dim, float(solution.iterations.mean())))
             ctx.record("marginal_error", solution.marginal_error)
             ctx.record("iterations", solution.iterations)
             ctx.record("entropy", solution.entropy)

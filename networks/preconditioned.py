@@ -124,7 +124,7 @@ class _GatedResidual(nn.Module):
             units = silu(up(layer_norm(hidden, hidden.shape[-1:])))
             if self.training and self.dropout:
                 units = units * torch.rand_like(units).gt_(self.dropout).div_(1 - self.dropout)
-            hidden = torch.addmm(hidden, units, down.weight.T)  # type: ignore[union-attr]
+            hidden = hidden + down(units)
         hidden = layer_norm(hidden, hidden.shape[-1:])
         gain = torch.addmm(gain, self.gate(hidden), self.bands)
         correction = torch.addcmul(self.shift(hidden), gain, standard.clamp(-FAR, FAR))

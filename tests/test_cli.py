@@ -96,3 +96,9 @@ def test_a_dry_run_names_the_columns_and_refuses_too_few_rows(cli, tmp_path):
     )
     assert ("features: NO, CO" in air.output, "left out site" in air.output) == (True, True)
     assert (few.status, "50" in few.output) == (2, True)
+
+
+@pytest.mark.parametrize("command", [[], ["compare"], ["sample"]])
+def test_help_is_shown(command, cli):
+    shown = cli(*command, "--help")
+    assert (shown.status, "Usage" in shown.output) == (0, True)

@@ -67,6 +67,12 @@ def trajectory(
         yield z
 
 
+def end_point(
+    field: Callable[[Points, float], Points], z: Points, solver: str, times: Sequence[float]
+) -> Points:
+    return deque(trajectory(field, z, solver, times), maxlen=1)[0]
+
+
 def solve(field: Callable[[Points, float], Points], z0: Points, solver: str, nfe: int) -> Points:
     """Z1 from Z0, with exactly `nfe` calls of the field."""
-    return deque(trajectory(field, z0, solver, uniform_times(solver, nfe)), maxlen=1)[0]
+    return end_point(field, z0, solver, uniform_times(solver, nfe))

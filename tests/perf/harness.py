@@ -3,6 +3,7 @@
 import math
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -13,9 +14,11 @@ from reflowbench.datasets.eight_gaussians import EightGaussians
 from reflowbench.datasets.mixture import Mixture
 from reflowbench.methods.exact_ot import ExactOT
 from reflowbench.methods.independent import Independent
+from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.randomness import stream
-from reflowbench.training.loop import Stage, train
+from reflowbench.training.loop import train
 from reflowbench.training.protocol import DEFAULT_STEPS, Training
+from reflowbench.training.stage import Stage
 from tests.perf import peer
 from tests.perf.timing import Row, best_time
 
@@ -26,21 +29,23 @@ def training_row(dataset, width, method, steps, target, seeds=5, device="cpu"):
     """Seconds per seed and step."""
     exact_ot, rng = isinstance(method, ExactOT), stream("peer")
     threads = torch.multiprocessing.cpu_count() if device == "cuda" else 1
-    stage = Stage(method, dataset, Training(width=width), steps)
+    stage = Stage(method, dataset, Preconditioned(width=width), Training(equal="steps"), steps)
     model = MLP(dim=dataset.dimension, w=width, time_varying=True).to(device)
     pairs = peer.fresh(lambda n: dataset.target(n, rng).to(device))
-    place = range(seeds), torch.device(device)
+    stacks = [range(seeds)] if device == "cuda" else [[seed] for seed in range(seeds)]
+
+    def ours(stage):
+        return [train(stage, own, torch.device(device), threads=threads)[0] for own in stacks]
+
     # The first calls load kernels, on both sides.
-    train(Stage(method, dataset, stage.training, 8), *place)
+    ours(replace(stage, study_steps=8))
     peer.train(model, pairs, 8, exact_ot)
-    seconds, snapshots = best_time(lambda: train(stage, *place, threads=threads))
+    # As a refit, which scores no snapshot: the peer scores none either.
+    seconds, runs = best_time(lambda: ours(replace(stage, refit_steps=steps)))
     peer_seconds, losses = best_time(lambda: peer.train(model, pairs, steps, exact_ot))
 
     # Ours is preconditioned, so it may be further on; it must not be faster by learning less.
-    reached, peer_reached = (
-        snapshots[0].losses[-50:].mean(),
-        losses[-50:].mean() * dataset.dimension,
-    )
+    reached, peer_reached = runs[0].losses[-50:].mean(), losses[-50:].mean()
     if not reached < 1.15 * peer_reached:
         raise AssertionError(f"the loss is {reached:.3g}, and torchcfm's {peer_reached:.3g}")
     work = f"train {method.name}, d={dataset.dimension}, width {width}, {seeds} seeds, {device}"
@@ -68,9 +73,9 @@ def timed(work):
 
 def our_study(workers):
     with tempfile.TemporaryDirectory() as out:
-        methods = ["independent", "exact_ot", "sinkhorn", "reflow"]
+        methods = ["independent", "exact_ot", "sinkhorn", "reflow(nfe=32, pairs=32768)"]
         grid = {"datasets": "eight_gaussians", "methods": methods, "seeds": STUDY_SEEDS}
-        table = rb.run(**grid, cpus=workers, gpus=[], out=out)
+        table = rb.run(**grid, training={"equal": "steps"}, cpus=workers, gpus=[], out=out)
     return table.query("metric == 'transport_cost'").groupby("family")["value"].mean()
 
 

@@ -25,7 +25,7 @@ from reflowbench.plugins.loading import loaded_source
 
 PACKAGE = Path(reflowbench.__file__).parent
 # Wording and discovery, which no number depends on.
-INERT = ("errors", "plugins.catalogue", "transport.memory")
+INERT = ("errors", "migrations.format1_tables", "plugins.catalogue", "transport.memory")
 # What tools leave in a folder of data.
 LITTER = {".git", ".DS_Store", ".ipynb_checkpoints", "__pycache__"}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from reflowbench.errors import InputError
 from reflowbench.grid.study import trainings
@@ -41,9 +41,9 @@ def protocols(
 
 
 def resolve_networks(spec: Any, registry: Registry) -> list[Network]:
-    cls = registry.find("network", parse(spec).name) if isinstance(spec, str) else spec
+    cls: Any = registry.find("network", parse(spec).name) if isinstance(spec, str) else spec
     if isinstance(cls, type) and not issubclass(cls, Network):
-        return [Module(cls=cls)]
+        return [Module(cls=cast(Any, cls))]
     return resolve(spec, "network", registry)
 
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from reflowbench.files.codec import Codec
 from reflowbench.grid.store import Store
-from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset
+from reflowbench.plugins.dataset import Dataset, FiniteDataset
 from reflowbench.plugins.draws import distinct_targets, splits_of
 from reflowbench.randomness import stream
 
@@ -32,7 +31,7 @@ class Units:
     @classmethod
     def of(cls, dataset: Dataset) -> "Units":
         split = splits_of(dataset)[0]
-        rows = split and dataset.snap(torch.cat([split[part].points for part in PARTS[::-1]]))
+        rows = dataset.snap(split.rows()) if split else None
         noise = not split and type(dataset).source in (Dataset.source, FiniteDataset.source)
         conditions = None
         if dataset.condition_width:
@@ -44,13 +43,8 @@ class Units:
     def read(cls, store: Store, key: str) -> "Units | None":
         if (metadata := store.metadata("data", key)) is None:
             return None
-        facts, tensors = (
-            json.loads(metadata["facts"]),
-            safetensors.torch.load(store.read("data", key)),
-        )
-        return cls(
-            **facts | {"codec": facts["codec"] and Codec.from_dict(facts["codec"])}, **tensors
-        )
+        facts = json.loads(metadata["facts"]) | safetensors.torch.load(store.read("data", key))
+        return cls(**facts | {"codec": facts["codec"] and Codec.from_dict(facts["codec"])})
 
     def write(self, store: Store, key: str) -> None:
         tensors = {"sources": self.sources, "conditions": self.conditions}

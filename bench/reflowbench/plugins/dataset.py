@@ -150,7 +150,11 @@ class Split:
         return _assemble(*_split(whole, heldout, VALIDATION * (1 - heldout)))
 
     def __getitem__(self, part: Part) -> Draw:
-        return Draw(getattr(self, part), self.condition and getattr(self.condition, part))
+        return Draw(getattr(self, part), getattr(self.condition, part, None))
+
+    def rows(self) -> Tensor:
+        """All of them, the held-out ones first."""
+        return torch.cat([self[part].points for part in PARTS[::-1]])
 
     def completed(self) -> "Split":
         if self.validation is not None:
@@ -208,4 +212,4 @@ class FiniteDataset(Dataset):
     @cached_property
     def _some_conditions(self) -> Tensor | None:
         split = self.splits[1].condition
-        return split and torch.cat([split[part].points for part in PARTS])
+        return split.rows() if split else None

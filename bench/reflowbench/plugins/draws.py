@@ -29,7 +29,7 @@ def splits_of(dataset: Dataset) -> tuple[Split | None, Split | None]:
 
 def training_rows(dataset: Dataset) -> int | None:
     split = splits_of(dataset)[1]
-    return split and len(split.train)
+    return len(split.train) if split else None
 
 
 def draw_source(dataset: Dataset, part: Part, n: int, rng: torch.Generator) -> Tensor:
@@ -41,9 +41,10 @@ def draw_source(dataset: Dataset, part: Part, n: int, rng: torch.Generator) -> T
 
 def draw_target(dataset: Dataset, part: Part, n: int, rng: torch.Generator) -> Draw:
     split = splits_of(dataset)[1]
-    from_rows = split and part != "train"
-    draw = split[part].resample(n, rng) if split and from_rows else None
-    draw = draw or Draw(*dataset.conditional_target(n, rng))
+    if split and part != "train":
+        draw = split[part].resample(n, rng)
+    else:
+        draw = Draw(*dataset.conditional_target(n, rng))
     return Draw(_checked(dataset, "target", draw.points, n), _condition(dataset, draw.condition, n))
 
 

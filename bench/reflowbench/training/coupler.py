@@ -38,7 +38,7 @@ class Coupler:
             self._by_class and defines(stage.method, "loss")
         )
         self.ctx = Context(
-            torch.Generator(), TrainingView(stage.dataset), teacher and teacher.generate
+            torch.Generator(), TrainingView(stage.dataset), teacher.generate if teacher else None
         )
         self.ctx.records.update(records)
         self._states: dict[str, Tensors] = defaultdict(dict)

@@ -1,13 +1,12 @@
 """A model and the rule by which it is sampled."""
 
-from collections import deque
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from reflowbench.errors import InputError
-from reflowbench.ode import clustered_times, solve, trajectory
+from reflowbench.ode import clustered_times, end_point, solve
 from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.method import Method, Model, defines
 from reflowbench.plugins.network import Inputs
@@ -104,9 +103,7 @@ class Flow:
         """Samples as near to converged as that many calls allow."""
         if self.has_own_sampler:
             return self.generate(x0, condition, "euler", nfe)[0]
-        return deque(
-            trajectory(self.field(condition), x0, "midpoint", clustered_times(nfe // 2)), 1
-        )[0]
+        return end_point(self.field(condition), x0, "midpoint", clustered_times(nfe // 2))
 
 
 def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:

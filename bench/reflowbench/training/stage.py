@@ -33,7 +33,7 @@ class Stage:
     @cached_property
     def inputs(self) -> Inputs:
         dataset = self.dataset
-        source, target = (split and len(split.train) for split in splits_of(dataset))
+        source, target = (len(split.train) if split else None for split in splits_of(dataset))
         # A student sees its teacher's targets, which run out only if its sources do.
         limits = (source, None if self.method.teacher() else target, self.training.points)
         rows = min(filter(None, limits), default=None)

@@ -101,8 +101,8 @@ def measure(
     start, sources, targets = perf_counter(), _points(source, "source"), _points(target, "target")
     if sources.shape[1:] != targets.shape[1:] or min(len(sources), len(targets)) < FEWEST_ROWS:
         raise InputError(
-            f"source has shape {tuple(sources.shape)} and target {tuple(targets.shape)}: each needs "
-            f"{FEWEST_ROWS} samples or more along its first axis, all of one shape."
+            f"source has shape {tuple(sources.shape)} and target {tuple(targets.shape)}: each "
+            f"needs {FEWEST_ROWS} samples or more along its first axis, all of one shape."
         )
     dataset = _Given(sources=sources, targets=targets)
     small = dataset.dimension <= 64
@@ -199,7 +199,8 @@ def _write(
 ) -> None:
     content = data_digest(dataset)
     data = {"dataset": labels["dataset"], "dim": labels["dim"], "fingerprint": content}
-    about = opening(store.folder.resolve().name, digest(record["rows"])) | {
+    identity = digest(record["rows"])
+    about = opening(store.folder.resolve().name, identity) | {
         "command": "measure",
         "study": {"evaluation": evaluation.model_dump(), "seeds": [0]},
         "datasets": [data | about_dataset(dataset)],
@@ -207,5 +208,5 @@ def _write(
         "failures": [],
     }
     with store.exclusive():
-        keep_earlier_tables(store, about["identity"])
+        keep_earlier_tables(store, identity)
         write_results(store, [(labels, record)], (), about)

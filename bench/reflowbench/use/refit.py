@@ -15,7 +15,7 @@ from reflowbench.grid.plan import Node, Plan, weights_key
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import read_study
 from reflowbench.grid.units import Units
-from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset, Split
+from reflowbench.plugins.dataset import Dataset, FiniteDataset, Split
 from reflowbench.plugins.draws import splits_of
 from reflowbench.results import MANIFEST
 from reflowbench.training.loop import train
@@ -39,7 +39,7 @@ class _AllRows(FiniteDataset):
 
 
 def _merged(split: Split) -> Split:
-    rows = torch.cat([split[part].points for part in PARTS])
+    rows = split.rows()
     return Split(rows, rows, rows, split.condition and _merged(split.condition))
 
 

@@ -1,13 +1,12 @@
 """Where data were also observed between source and target: do the paths pass through them?"""
 
-from collections import deque
 from collections.abc import Iterator
 
 import torch
 
 from reflowbench.analysis.metric import Metric
 from reflowbench.analysis.trial import Trial
-from reflowbench.ode import trajectory
+from reflowbench.ode import end_point
 from reflowbench.plugins.draws import draw_conditions, splits_of
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.scoring.draw import Draw
@@ -37,7 +36,7 @@ class BetweenTimes(Metric):
             fitted, rest = rows[: 2 * MOST_ROWS].to(device).chunk(2)
             scorer = Scorer(Draw(fitted), len(fitted), dataset.snap)
             real, times = scorer.summarise(Draw(rest)), torch.linspace(0, t, STEPS + 1).tolist()
-            moved = {"": deque(trajectory(field, x0, "rk4", times), 1)[0], "_unmoved": x0}
+            moved = {"": end_point(field, x0, "rk4", times), "_unmoved": x0}
             moved["_ot"] = x0.lerp(x1, t)
             scores = {name: scorer.score(Draw(points), real) for name, points in moved.items()}
             for name, score in (scores | {"_floor": scorer.floor(real)}).items():
