@@ -106,3 +106,18 @@ def test_a_subclass_of_a_fast_method_is_paired_by_its_own_pair(make):
 
     x = torch.arange(4.0).view(1, 4, 1)
     assert Reversed().pair_many(x, x, context())[1].flatten().tolist() == [3, 2, 1, 0]
+
+
+def test_a_pair_from_a_mixin_or_beside_a_helper_named_match_is_handed_single_batches():
+    class Mixin:
+        def pair(self, x0, x1, ctx):
+            return x0, self.match(x1)
+
+        def match(self, x):
+            return x.flip(0)
+
+    class Mixed(Mixin, rb.Method):
+        pass
+
+    x = torch.arange(4.0).view(2, 2, 1)
+    assert Mixed().pair_many(x, x, context())[1].flatten().tolist() == [1, 0, 3, 2]

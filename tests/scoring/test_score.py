@@ -124,3 +124,16 @@ def test_a_gpu_multiplies_in_full_precision_while_measuring(tf32):
     x = normal(512, 512).cuda()
     with full_precision():
         torch.testing.assert_close(x @ x, (x.double() @ x.double()).float(), atol=1e-3, rtol=0)
+
+
+def test_a_few_far_conditions_leave_the_gaussian_alone():
+    def baseline(condition):
+        scorer = Scorer(Draw(points, condition)[:1000], 1000)
+        real = scorer.summarise(Draw(points, condition)[1000:])
+        return scorer.score(scorer.gaussian(4096, stream(0)), real).value
+
+    clean = normal(2000, 1)
+    points = 2 * clean + normal(2000, 2, seed=1)
+    assert baseline(clean.index_fill(0, torch.arange(200, 208), 99999)) == pytest.approx(
+        baseline(clean), abs=0.03
+    )

@@ -103,3 +103,35 @@ def test_a_class_that_only_held_out_rows_have_is_measured_and_cannot_be_asked_fo
     assert rb.sample(run.out, 5, method="loom", condition=2).shape == (5, 2)
     with pytest.raises(ValueError, match="No training row has the class '3'"):
         rb.sample(run.out, 5, method="loom", condition=3)
+
+
+class Redrawn(rb.Method):
+    def pair(self, x0, x1, ctx):
+        return x0, ctx.dataset.target(len(x0), ctx.rng)
+
+
+def test_a_plugin_that_draws_its_own_targets_gets_them_from_its_class(stage):
+    block, _ = pairs_of(stage(Redrawn(), Shifted()))
+    assert (block.x1 - block.condition.view(-1, 1)).abs().max() < 0.6
+
+
+def test_a_new_coupling_does_not_inherit_its_parents_claim_to_respect_vectors(stage, make):
+    class Flipped(type(make("exact_ot"))):
+        def pair(self, x0, x1, ctx):
+            return x0, x1.flip(0)
+
+    assert "continuous" in stage(Flipped(), Shifted(vector=True)).unsuited()
+
+
+def test_a_loss_may_ask_its_teacher_and_pays_for_it(stage, trained, make):
+    class Online(rb.Method):
+        def teacher(self):
+            return make("independent")
+
+        def loss(self, model, pairs, ctx):
+            return (pairs.x0 + model(pairs.x0, 0.0) - ctx.flow(pairs.x0, nfe=8)).square().mean()
+
+    own = stage(Online(), Shifted(), steps=400)
+    run, x0 = trained(own), torch.randn(200, 2, generator=stream(0))
+    ends = own.flow(run, CPU).generate(x0, torch.ones(200, dtype=int), "euler", 1)[0]
+    assert (run.steps < 100, float(ends.mean())) == (True, pytest.approx(1, abs=0.2))

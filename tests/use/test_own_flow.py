@@ -67,3 +67,9 @@ def test_the_model_gets_bounded_batches_of_its_own_dtype_and_keeps_its_mode():
 def test_arguments_in_the_wrong_order_get_a_message():
     with pytest.raises(InputError, match="points first"):
         rb.measure(lambda t, x: x, *gaussians(2)[1:3], points=64)
+
+
+def test_a_model_that_predicts_its_end_point_is_measured_on_the_fewest_rows():
+    x0, x1 = torch.randn(2, 64, 2, generator=stream(0))
+    table = rb.measure(lambda x, t: (0.5 * x - x) / (1 - t), x0, x1, nfe=4, solvers="euler")
+    assert set(table["nfe"].dropna()) == {1, 4}

@@ -18,6 +18,7 @@ FENCE = 6.0
 FARTHEST = 16.0
 SLOPE = 0.8
 NOISE = 0.5
+REACH = 10.0  # samples lie at most this many times as far out as the training rows
 
 ZERO_SIDE = 0.58  # of the gap: a flow blurs the narrow spike of zeros more than its neighbours
 NEAR_ZERO_SHARE = 0.02  # a positive column with fewer rows below the knee stays affine
@@ -152,6 +153,8 @@ def _fit_maps(
         high=high,
         stray_low=np.where(found.least < found.bulk_low, found.bulk_low, -UNBOUNDED),
         stray_high=np.where(found.most > found.bulk_high, found.bulk_high, UNBOUNDED),
+        # Undoing the logarithm magnifies a flow's error, and must not invent values.
+        farthest=REACH * np.maximum(distance(found.least, found.most), fence),
         zero_noise=np.where(spiked, np.minimum(zero_reach / 3, NOISE * deviation), noise),
         noise=noise,
     )

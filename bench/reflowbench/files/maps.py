@@ -38,6 +38,7 @@ class Maps:
     high: Floats
     stray_low: Floats  # below this, and above the next, lie strays, which `low` does not bind
     stray_high: Floats
+    farthest: Floats  # the largest |z| of step 3 that a sample may have, before it is compressed
     # Half the width of the noise that dequantises zeros and other values, after step 2:
     zero_noise: Floats
     noise: Floats
@@ -47,7 +48,7 @@ class Maps:
         """The identity, but for the given fields: a number for all columns, or one each."""
         identity = {field.name: 0.0 for field in fields(cls)}
         identity |= dict.fromkeys(("scale", "slope", "unit"), 1.0)
-        identity |= dict.fromkeys(("fence", "high", "stray_high"), UNBOUNDED)
+        identity |= dict.fromkeys(("fence", "high", "stray_high", "farthest"), UNBOUNDED)
         identity |= dict.fromkeys(("low", "stray_low"), -UNBOUNDED)
         return cls(**{k: np.full(width, v, np.float64) for k, v in (identity | given).items()})
 
@@ -80,6 +81,8 @@ class Maps:
         far, fence, slope = self._beyond_fence(z)
         exponent = np.minimum((abs(z[far]) - fence) / slope, MAX_EXPONENT)
         z[far] = np.sign(z[far]) * (fence + slope * np.expm1(exponent))
+        if exact:
+            z = np.clip(z, -self.farthest, self.farthest)
         value = z * self.scale + self.centre
         raw = _close_zero(value, self.knee, self.gap)
         if exact and self.constrained.any():

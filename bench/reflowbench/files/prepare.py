@@ -130,6 +130,7 @@ def prepare(
     condition_parts = None
     if given:
         codec, condition_parts = _encode_condition(given, sides[0], codec, notes)
+        _require_classes_in_reach(encoded[0].train, condition_parts.train, codec)
 
     middle = []
     if by and target_value is not None and source_value is not None:
@@ -278,6 +279,20 @@ def _encode_condition(
         encoded = codec.encode_condition(values)
         notes.append(f"Condition: the numbers in {listing(condition.names)}.")
     return codec, Parts(*(encoded[part] for part in side.parts))
+
+
+def _require_classes_in_reach(points: Points, labels: NDArray[Any], codec: Codec) -> None:
+    """A rare class beyond a column's fence would be compressed, and lose its shape."""
+    maps = codec.maps.take(codec.varying)
+    far = abs(points - maps.origin) / maps.unit > maps.fence + 1
+    for label in np.unique(labels[far.any(axis=1)]) if codec.classes else ():
+        share = far[labels == label].mean(axis=0)
+        if share.max() > 0.5:
+            raise InputError(
+                f"The class {codec.classes[label]!r} is rare, and so far from the others in column "
+                f"{codec.columns[codec.varying[share.argmax()]]} that its rows pass for stray "
+                "values. Give it a flow of its own (by, target-value), or transform the column."
+            )
 
 
 def _between(

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from reflowbench.errors import InputError
 from reflowbench.files import suspects
@@ -12,6 +12,7 @@ from reflowbench.files.codec import Codec, Points
 from reflowbench.files.read import Data, read, transposed
 from reflowbench.files.rows import data_rows, missing_rows, pick
 from reflowbench.files.table import Rows, Table, listing
+from reflowbench.splitting import row_keys
 
 
 class Sources(NamedTuple):
@@ -57,7 +58,7 @@ def read_sources(
     missing_rows(table, rows, varying, tolerate=False)
     raw = np.zeros((len(rows), len(codec.columns)))
     raw[:, codec.varying] = table.values(rows, varying)
-    points = codec.encode(raw.reshape(len(rows), *codec.shape))
+    points = encode_rows(raw.reshape(len(rows), *codec.shape), codec)
 
     condition = _condition(table, rows, codec)
     used = set(columns.values())
@@ -70,6 +71,12 @@ def read_sources(
     }
     index = pd.RangeIndex(len(rows))
     return Sources(points, pd.DataFrame(carried, index=index), condition, tuple(notes))
+
+
+def encode_rows(raw: ArrayLike, codec: Codec) -> Points:
+    """(n, *shape) dequantised as in training, or else equal rows would all end at one point."""
+    rows = np.asarray(raw, np.float64)
+    return codec.encode(rows, row_keys(rows) if rows.shape[1:] == codec.shape else None)
 
 
 def _match(

@@ -100,7 +100,7 @@ def read_study(study: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
         elif isinstance(value, Mapping) and isinstance(written.get(key), dict):
             value = written[key] | dict(value)
         written[key] = value
-    parsed = _validated(Study, written, path)
+    parsed = validated(Study, written, path)
     for block in (parsed, *parsed.extra):
         trainings(parsed.training | block.training, path)
     return parsed, Path() if "datasets" in given else folder
@@ -112,10 +112,10 @@ def trainings(settings: Mapping[str, Any], path: Path | None = None) -> list[Tra
     if not 0 < math.prod(map(len, axes.values())) <= MAX_CELLS:
         raise InputError(f"[training] has an empty list, or over {MAX_CELLS:,} combinations.")
     combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-    return [_validated(Training, combination, path) for combination in combinations]
+    return [validated(Training, combination, path) for combination in combinations]
 
 
-def _validated(model: type[Table], written: Mapping[str, Any], path: Path | None) -> Table:
+def validated(model: type[Table], written: Mapping[str, Any], path: Path | None = None) -> Table:
     try:
         return model.model_validate(written)
     except ValidationError as error:

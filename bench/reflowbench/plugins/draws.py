@@ -1,5 +1,6 @@
 """How the harness reads a data set, and the part of it that a method may see."""
 
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from reflowbench.plugins.dataset import Dataset, FiniteDataset, Part, Split
 from reflowbench.randomness import stream
 from reflowbench.scoring.draw import Draw
 
+CLASS_DRAWS = 2**17
 # What a method may ask of real data, besides draws and plain values.
 DESCRIPTIONS = (
     "classes",
@@ -75,9 +77,21 @@ def draw_conditions(dataset: Dataset, n: int, rng: torch.Generator) -> Tensor | 
 
 
 class TrainingView:
-    """A data set as `ctx.dataset`: it draws on the generator's device, and from training rows."""
+    """A data set as `ctx.dataset`: it draws on the generator's device, and from training rows.
 
-    def __init__(self, dataset: Dataset) -> None:
+    With a `label`, its targets are of that class.
+    """
+
+    def __init__(self, dataset: Dataset, label: int | None = None) -> None:
+        @cache
+        def members(label: int) -> Draw:
+            rows = distinct_targets(
+                dataset, "train", training_rows(dataset) or CLASS_DRAWS, stream()
+            )
+            assert rows.condition is not None, "only classes have labels"
+            # Evaluation may meet a class that training lacks.
+            return rows[rows.condition.eq(label)] or rows
+
         def attribute(name: str) -> Any:
             value = getattr(dataset, name)
             plain = isinstance(value, str | int | float | None) or name in DESCRIPTIONS
@@ -92,7 +106,10 @@ class TrainingView:
             return draw_source(dataset, "train", n, _on_host(rng)).to(rng.device)
 
         def target(n: int, rng: torch.Generator) -> Tensor:
-            return draw_target(dataset, "train", n, _on_host(rng)).points.to(rng.device)
+            draw = (
+                partial(draw_target, dataset, "train") if label is None else members(label).resample
+            )
+            return draw(n, _on_host(rng)).points.to(rng.device)
 
         self._attribute, self.source, self.target = attribute, source, target
 

@@ -1,14 +1,16 @@
 """The contract of a method plugin."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field as Bounds
 from torch import Tensor
 
+from reflowbench.errors import InputError
 from reflowbench.ode import solve
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset, Field
@@ -43,7 +45,8 @@ class Context:
     )
     """Count, sum and sum of squares of each diagnostic."""
     condition: Tensor | None = None
-    """The one class of these points, as a scalar; or their vectors, shaped as x1 is."""
+    """The one class of these points, as a scalar; their vectors, shaped as x1 is; or in `loss`,
+    those of the batch."""
     teacher_calls: int = 0
     charged: float | None = None
 
@@ -52,7 +55,7 @@ class Context:
         if self.teacher is None:
             raise TypeError("ctx.flow needs a teacher: return a method from teacher().")
         given = self.condition
-        if given is not None:
+        if given is not None and given.ndim != 1:
             given = given.flatten(0, -2) if given.ndim else given.expand(len(x0))
         x1, calls = self.teacher(x0, given, solver, nfe)
         self.teacher_calls += calls * len(x0)
@@ -132,11 +135,16 @@ class Method(Plugin):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # The other forms follow from the class's own, so a parent's never hides a child's.
-        own = vars(cls).copy()
-        form = next((f for f in ("match_many", "match", "pair_many", "pair") if f in own), None)
+        mixins = takewhile(lambda base: not issubclass(base, Method), cls.__mro__[1:])
+        own = dict(ChainMap(*(dict(vars(one)) for one in (cls, *mixins))))
+        if taken := {"loss", "generate"} & own.get("__annotations__", {}).keys():
+            raise InputError(f"{cls.name}: rename the field {min(taken)}, which names a method.")
+        form = next((f for f in ("pair_many", "pair", "match_many", "match") if f in own), None)
         if form is None:
             return
         cls.coupled_by = form.removesuffix("_many")
+        # What a parent's coupling does with conditions says nothing of this one.
+        cls.vector_conditions = own.get("vector_conditions", False)
         derived: dict[str, Any] = {}
         if form.endswith("_many"):
             derived[cls.coupled_by] = _single(own[form])
@@ -159,7 +167,7 @@ class Method(Plugin):
 
     def pair_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> tuple[Tensor, Tensor]:
         """`pair` for a stack of batches, (k, batch, d). Define it instead of `pair` for speed."""
-        return self.pair(x0, x1, ctx)
+        return _many(type(self).pair)(self, x0, x1, ctx)  # type: ignore[return-value]
 
     def match(self, x0: Tensor, x1: Tensor, ctx: Context) -> Match:
         """In place of `pair`: each source's index into x1, or indices into both x0 and x1."""

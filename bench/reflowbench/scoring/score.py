@@ -81,9 +81,8 @@ class Scorer:
     def floor(self, real: Summary) -> Score:
         """What a learner scores that returns its training rows, drawn with replacement."""
         # Rows that the features were fitted to stand out a little, so others are preferred.
-        rows = self.training[
-            ROWS if len(self.training) > 1.5 * ROWS else self._embedding.landmarks :
-        ]
+        first = ROWS if len(self.training) > 1.5 * ROWS else self._embedding.landmarks
+        rows = self.training[min(first, len(self.training) - FOLDS) :]
         found, extra = self.score(rows, real), self.resampling_noise(real)
         return Score(found.value + extra, found.stderr, [fold + extra for fold in found.folds])
 
@@ -95,6 +94,10 @@ class Scorer:
         """Samples of a Gaussian fit, whose mean is linear in the condition."""
         fitted = self.training[:ROWS]
         points, given = tamed(fitted.points), self._conditions(fitted)
+        if fitted.condition is not None and fitted.condition.is_floating_point():
+            # A stray condition would tilt the regression, so its row is left out.
+            usual = (tamed(given) == given).all(1)
+            fitted, points, given = fitted[usual], points[usual], given[usual]
         design = torch.cat([given - given.mean(0), torch.ones_like(points[:, :1])], 1).double()
         means = (design @ (torch.linalg.pinv(design, rtol=1e-6) @ points.double())).float()
         # A random combination of the residuals is Gaussian with their covariance, at any rank.

@@ -11,6 +11,7 @@ from reflowbench import prices
 from reflowbench.plugins.method import Context, Method, Pairs
 from reflowbench.randomness import seeded, stream
 from reflowbench.training.coupler import Coupler
+from reflowbench.training.flow import Flow
 from reflowbench.training.meter import Meter
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.run import Run
@@ -32,10 +33,12 @@ def open_account(pairs: PairStream, teacher: Run | None) -> None:
     prepare = partial(pairs.prepare, pairs.training_set)
     run.ledger.seconds_pair += sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
     drawing, batch = prices.drawing_seconds(stage.dataset.dimension), stage.training.batch
-    pairing = _pairing_seconds(pairs, teacher)
+    taught_by = stage.teacher()
+    flow = taught_by.flow(teacher, CPU) if taught_by and teacher else None
+    pairing = _pairing_seconds(pairs, flow)
     run.ledger.seconds_pair += pairing * (schedule.pairs or 0)
     fresh = 0 if schedule.pairs else batch / schedule.reuse
-    run.step_seconds = (batch * drawing, fresh * pairing, _step_seconds(stage, pairs))
+    run.step_seconds = (batch * drawing, fresh * pairing, _step_seconds(stage, pairs, flow))
 
     plain_steps = stage.study_steps * stage.share
     budget = plain_steps * (batch * drawing + _step_seconds(replace(stage, method=Method()), pairs))
@@ -54,10 +57,9 @@ def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[flo
     return meter.counted + (ctx.charged or 0), meter.timed(noise) if ctx.charged is None else 0
 
 
-def _pairing_seconds(pairs: PairStream, teacher: Run | None) -> float:
+def _pairing_seconds(pairs: PairStream, teacher: Flow | None) -> float:
     """Per pair, from a trial on a copy of the method's state."""
-    stage, taught_by = pairs.stage, pairs.stage.teacher()
-    flow = taught_by.flow(teacher, CPU) if taught_by and teacher else None
+    stage = pairs.stage
     # Classes cut a block into smaller batches, so a smaller trial would find them too cheap.
     count = (
         pairs.block_size if stage.dataset.classes() else pairs.coupler.whole_batches(PROBED_POINTS)
@@ -65,7 +67,7 @@ def _pairing_seconds(pairs: PairStream, teacher: Run | None) -> float:
     x0, targets = (pairs.draw(end, count, stream("probe", end)) for end in ("source", "target"))
 
     def trial() -> tuple[float, float]:
-        coupler = Coupler(stage, flow, pairs.run.state, {}, CPU)
+        coupler = Coupler(stage, teacher, pairs.run.state, {}, CPU)
         work = partial(coupler.couple, x0.points, targets, stream("probe"))
         return _charge(work, coupler.ctx, PROBE_NOISE)
 
@@ -74,19 +76,14 @@ def _pairing_seconds(pairs: PairStream, teacher: Run | None) -> float:
     return (counted + (timed and min(trial()[1], trial()[1]))) / count
 
 
-def _step_seconds(stage: Stage, pairs: PairStream) -> float:
+def _step_seconds(stage: Stage, pairs: PairStream, teacher: Flow | None = None) -> float:
     rng, batch = stream("probe"), stage.training.batch
     x0, targets = (pairs.draw(end, batch, rng) for end in ("source", "target"))
     t = torch.rand(batch, 1, generator=rng)
     example = Pairs(
         x0.points, targets.points, t, x0.points.lerp(targets.points, t), targets.condition
     )
-    ctx = Coupler(stage, None, pairs.run.state, {}, CPU).for_loss(rng)
-    stepper = Stepper(
-        [stage.model()],
-        lambda model, pairs: stage.method.loss(model, pairs, ctx),
-        stage.training,
-        0,
-    )
+    ctx = Coupler(stage, teacher, pairs.run.state, {}, CPU).for_loss(rng)
+    stepper = Stepper([stage.model()], partial(stage.loss, ctx), stage.training, 0)
     with seeded(rng):
         return Meter.of(lambda: stepper([example], 0, 1)).counted

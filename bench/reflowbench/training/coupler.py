@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -37,8 +38,9 @@ class Coupler:
         self._apart = stage.method is not self.method or (
             self._by_class and defines(stage.method, "loss")
         )
+        self._view = cache(partial(TrainingView, stage.dataset))
         self.ctx = Context(
-            torch.Generator(), TrainingView(stage.dataset), teacher.generate if teacher else None
+            torch.Generator(), self._view(None), teacher.generate if teacher else None
         )
         self.ctx.records.update(records)
         self._states: dict[str, Tensors] = defaultdict(dict)
@@ -56,9 +58,10 @@ class Coupler:
 
     def for_loss(self, rng: torch.Generator) -> Context:
         """The context of `loss`, whose batches mix the classes."""
-        return replace(
-            self.ctx, rng=rng, state=self._states[LOSS if self._apart else ALL], condition=None
-        )
+        state = self._states[LOSS if self._apart else ALL]
+        if self._apart:
+            state.update({name: value.to(rng.device) for name, value in state.items()})
+        return replace(self.ctx, rng=rng, dataset=self._view(None), state=state, condition=None)
 
     def prepare(self, training_set: Draw, rng: torch.Generator) -> None:
         self.ctx.rng, targets = rng, training_set.to(self.device)
@@ -96,7 +99,10 @@ class Coupler:
 
     def _enter(self, targets: Draw) -> None:
         label = targets.condition[0] if self._by_class and targets.condition is not None else None
-        self.ctx.condition = label
+        self.ctx.condition, self.ctx.dataset = (
+            label,
+            self._view(None if label is None else int(label)),
+        )
         self.ctx.state = self._states[ALL if label is None else str(int(label))]
 
     def _couple(self, x0: Tensor, targets: Draw, batch: int) -> tuple[Tensor, Draw]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
@@ -56,6 +56,7 @@ def train(
     streams = [PairStream(stage, *own, device) for own in zip(seeds, runs, taught, strict=True)]
     for pairs, teacher in zip(streams, taught, strict=True):
         if not resume:
+            pairs.run.seed = pairs.seed
             open_account(pairs, teacher)
         pairs.fill_pool(counted=not resume)
     # Only a coupling that had to be timed can give seeds different lengths.
@@ -113,7 +114,7 @@ class _Stack:
 
     def _stepper(self, blocks: Sequence[Pairs], taken: int) -> Stepper:
         def loss(model: Model, pairs: Pairs) -> Tensor:
-            return self.stage.method.loss(model, pairs, self._ctx)
+            return self.stage.loss(self._ctx, model, pairs)
 
         own = zip(self.streams, self.teachers, blocks, strict=True)
         models = [self._model(*seed).to(self.device) for seed in own]
@@ -129,11 +130,13 @@ class _Stack:
             return lambda n, rng: pairs.draw(end, n, rng).points
 
         model = self.stage.model(pairs.seed)
-        if teacher and teacher.weights and pairs.schedule.warm_start:
-            # A student may have inputs that its teacher lacks, and the other way round.
-            model.module.load_state_dict(teacher.weights, strict=False)
+        inherited = teacher.weights if teacher and pairs.schedule.warm_start else {}
+        # A student may have inputs that its teacher lacks, and the other way round.
+        own = model.module.state_dict()
+        if inherited and all(own.get(name, x).shape == x.shape for name, x in inherited.items()):
+            model.module.load_state_dict(inherited, strict=False)
         elif not pairs.run.live:
-            x0, x1 = (x[: pairs.block_size] for x in (block.x0, block.x1))
+            x0, x1 = (x[: pairs.block_size].cpu() for x in (block.x0, block.x1))
             noise = self.stage.training.path_noise
             examples = Examples(
                 sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit")
@@ -181,7 +184,9 @@ class _Stack:
                 # Whatever these draw from the global generator, training must not feel.
                 with seeded(stream("validation"), self.device), full_precision():
                     validator = self._validators[i]
-                    scores = validator.scores(self.stage.flow(Run(snapshot), self.device))
+                    scores = validator.scores(
+                        self.stage.flow(replace(run, weights=snapshot), self.device)
+                    )
                 best = min(
                     (validator.badness(point.scores) for point in run.curve), default=math.inf
                 )

@@ -7,6 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from reflowbench.errors import InputError
 from reflowbench.plugins.draws import draw_source, draw_target, splits_of
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, lineage
 from reflowbench.randomness import draw_rows, stream
@@ -73,7 +74,17 @@ class PairStream:
     @cached_property
     def training_set(self) -> Draw:
         rows = self._training_set or self.draw("target", PREPARED_POINTS, stream(self.seed, "set"))
-        return rows[~self._fences["target"].beyond(rows.points)]
+        kept, classes = (
+            rows[~self._fences["target"].beyond(rows.points)],
+            self.stage.dataset.classes(),
+        )
+        if classes and rows.condition is not None and kept.condition is not None:
+            for label in set(rows.condition.tolist()) - set(kept.condition.tolist()):
+                raise InputError(
+                    f"The class {classes[label]!r} lies so far from the others that its rows pass "
+                    "for stray values. Give it a flow of its own, or transform the data."
+                )
+        return kept
 
     def rng(self, purpose: str, index: int = 0, on_device: bool = False) -> torch.Generator:
         device = self.device if on_device else "cpu"

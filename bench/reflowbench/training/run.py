@@ -68,6 +68,7 @@ class Run:
     """What each step is charged for sampling, pairing and training."""
     curve: list[CurvePoint] = field(default_factory=list)
     kept_step: int = 0
+    seed: int = 0
 
     @property
     def finished(self) -> bool:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
+from torch import Tensor
 
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import splits_of
-from reflowbench.plugins.method import Method, ancestry, coupling_of, lineage
+from reflowbench.plugins.method import Context, Method, Model, Pairs, ancestry, coupling_of, lineage
 from reflowbench.plugins.network import Inputs, Network
 from reflowbench.randomness import seeded, stream
 from reflowbench.training.flow import Flow, NetworkModel
@@ -74,11 +75,16 @@ class Stage:
         with seeded(stream(seed, "weights")):
             return NetworkModel(self.network.build(self.inputs), self.inputs)
 
+    def loss(self, ctx: Context, model: Model, pairs: Pairs) -> Tensor:
+        ctx.condition = pairs.condition
+        return self.method.loss(model, pairs, ctx)
+
     def flow(self, run: Run, device: torch.device) -> Flow:
         """Exact where the method knows it, and otherwise as trained."""
         if exact := self.method.exact_field(self.dataset):
             return Flow.of_field(exact)
-        model = self.model()
+        # The seed matters to what a module draws when it is built and keeps outside its state.
+        model = self.model(run.seed)
         model.module.load_state_dict(run.weights)
         return Flow(model.to(device).eval().requires_grad_(False), self.method)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError, StoreError
 from reflowbench.files.codec import Codec
+from reflowbench.files.sources import encode_rows, read_sources
 from reflowbench.grid.plan import weights_key
 from reflowbench.grid.protocols import resolve_networks
 from reflowbench.grid.store import Store
@@ -41,7 +43,7 @@ class TrainedFlow(nn.Module):
         self._dataset: Callable[[], Dataset] = cache(choice.dataset)
         self.model, self.units = _model(choice), _units(choice, self._dataset)
         self.method: str = choice.flow["method"]
-        self.nfe = choice.nfe or SAMPLING["many"]
+        self.nfe: int = choice.nfe or choice.flow.get("nfe") or SAMPLING["many"]
         own = choice.flow["own_sampler"]
         self._sampler = resolve(choice.flow["spec"], "method", choice.registry)[0] if own else None
         self.eval()
@@ -84,9 +86,10 @@ class TrainedFlow(nn.Module):
     def encode(self, raw: Any) -> Tensor:
         """Rows in the data's units, shape and column order (or a DataFrame) -> training units."""
         codec = self.codec
-        raw = raw[list(codec.columns)] if hasattr(raw, "columns") else raw
+        if isinstance(raw, pd.DataFrame):
+            return torch.from_numpy(read_sources(raw, codec).points)
         return torch.from_numpy(
-            codec.encode(raw.numpy(force=True) if torch.is_tensor(raw) else raw)
+            encode_rows(raw.numpy(force=True) if torch.is_tensor(raw) else raw, codec)
         )
 
     def decode(self, x: Tensor, exact: bool = True) -> NDArray[Any]:
@@ -153,10 +156,13 @@ def _model(choice: Choice) -> NetworkModel:
         raise InputError(f"{flow['method']} is an exact field with no trained network.")
     if old and flow["network"] in ("preconditioned", "plain"):
         return NetworkModel(format1_flow.BuiltIn(data), inputs)
-    with seeded(stream("weights")):
+    with seeded(stream(choice.seed, "weights")):
         module = resolve_networks(flow["network"], choice.registry)[0].build(inputs)
+    if not old:
+        module.load_state_dict(weights)
     # Format 1 stored every buffer, and a tied weight under one of its names.
-    module.load_state_dict(weights, strict=not old)
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()) if old else ():
+        tensor.detach().copy_(weights[name])
     return NetworkModel(module, inputs)
 
 

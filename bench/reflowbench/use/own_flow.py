@@ -7,6 +7,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from rich.console import Console
@@ -22,11 +23,13 @@ from reflowbench.grid.export import keep_earlier_tables, metric_rows, write_resu
 from reflowbench.grid.fingerprints import data_digest, digest
 from reflowbench.grid.manifest import about_dataset, opening
 from reflowbench.grid.store import Store
+from reflowbench.grid.study import validated
 from reflowbench.ode import solve
 from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.dataset import FiniteDataset, Split
 from reflowbench.results import FLAGS, METRIC_COLUMNS, NEITHER
 from reflowbench.scoring.precision import full_precision
+from reflowbench.splitting import split_rows
 from reflowbench.training.flow import Flow
 from reflowbench.training.run import Run
 from reflowbench.training.validation import make_scorer
@@ -34,6 +37,7 @@ from reflowbench.use.choosing import say
 
 Velocity = Callable[[Any, Tensor], Any]
 FEWEST_ROWS = 64
+LAST_TIME = 0.999
 VALUES_AT_ONCE = 2**18
 
 
@@ -48,6 +52,8 @@ class _Adapter:
     progress: Callable[[int], None] = lambda count: None
 
     def __call__(self, x: Tensor, t: float) -> Tensor:
+        # A model that predicts x1 divides by 1 - t.
+        t = min(t, LAST_TIME)
         time = self.example.new_tensor(1 - t if self.reverse_time else t)
         size = self.batch or max(VALUES_AT_ONCE // x.shape[1], 1)
         return torch.cat([self._part(part, time) for part in x.split(size)])
@@ -73,7 +79,8 @@ class _Given(FiniteDataset):
         x0, x1 = (
             x.detach().cpu().float().reshape(len(x), -1) for x in (self.sources, self.targets)
         )
-        return Split(x0, x0, x0), Split.at_random(x1, heldout=0.5)
+        train, _, heldout = (x1[rows] for rows in split_rows(x1.double().numpy(), 0.5, 0))
+        return Split(x0, x0, x0), Split(train, heldout, heldout)
 
     def units(self) -> str:
         return "the points as they were given"
@@ -106,10 +113,14 @@ def measure(
         )
     dataset = _Given(sources=sources, targets=targets)
     small = dataset.dimension <= 64
-    settings = {"points": points or (2048 if small else 1024), "nfe": [*nfe], "solvers": [*solvers]}
+    settings = {
+        "points": points or (2048 if small else 1024),
+        "nfe": np.ravel(nfe).tolist(),
+        "solvers": np.ravel(solvers).tolist(),
+    }
     # The Lipschitz estimate would need gradients of a callable that may have none.
     settings |= {"scored": points or (8192 if small else 1024), "skip": ["euler_bound"]}
-    evaluation = Evaluation.model_validate(settings)
+    evaluation = validated(Evaluation, settings)
     with (
         _evaluating(velocity),
         full_precision(),

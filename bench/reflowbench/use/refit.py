@@ -80,13 +80,17 @@ def refit(
         store.put("weights", weights_key(key, choice.seed), runs[0].to_bytes())
         Units.of(data).write(store, chosen.dataset_key)
         about = manifest(plan, store.folder.name) | {"command": "refit", "cells": 0, "failures": []}
-        flow = flow_entry(replace(chosen, stage=stage)) | {"key": key}
+        flow = flow_entry(replace(chosen, stage=stage)) | {"key": key, "nfe": choice.nfe}
         write_results(store, (), (), about | {"flows": [flow], "identity": key})
     return store.folder
 
 
 def _stages(choice: Choice, plugins: Sequence[str | Path | type]) -> tuple[Plan, list[Node]]:
     """The flow's own plan, and its stages with the teachers first."""
+    if not choice.given_dataset and '="array ' in choice.data["spec"]:
+        raise InputError(
+            "The flow was trained on data in memory. Pass them as dataset=rb.data(...)."
+        )
     data, flow = choice.dataset(), choice.flow
     if not isinstance(data, FiniteDataset):
         raise InputError(f"{data.name} has fresh draws without end, so no rows were held back.")

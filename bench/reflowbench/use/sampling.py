@@ -10,13 +10,15 @@ import torch
 from numpy.typing import NDArray
 
 from reflowbench.analysis.adaptive import dopri5
+from reflowbench.analysis.checks import DEPENDENCE_LIMIT, NOISE
+from reflowbench.analysis.coupling import condition_dependence
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import InputError
 from reflowbench.files.sources import read_sources
 from reflowbench.files.write import check_output, write_samples
 from reflowbench.ode import trajectory, uniform_times
 from reflowbench.randomness import draw_rows, stream
-from reflowbench.scoring.draw import Draw
+from reflowbench.scoring.draw import Draw, as_vectors
 from reflowbench.use.choosing import choose, say
 from reflowbench.use.loading import TrainedFlow
 
@@ -74,6 +76,10 @@ def sample(
         start, carried = _own_rows(trained, source, layout)
     else:
         raise InputError("Give n or source, not both: every row of the source is moved.")
+    if condition is None and start.condition is not None:
+        _require_independent(
+            start.points, as_vectors(start.condition, trained.model.inputs.conditions)
+        )
     start = _with_conditions(trained, start, condition, noise_seed)
 
     def generate(part: Draw) -> NDArray[Any]:
@@ -132,6 +138,22 @@ def _own_rows(
     say(*rows.notes)
     condition = None if rows.condition is None else torch.from_numpy(rows.condition)
     return Draw(torch.from_numpy(rows.points), condition), rows.carried
+
+
+def _require_independent(points: torch.Tensor, condition: torch.Tensor) -> None:
+    """A flow takes the whole source to each condition, and so a part of it to only a part."""
+    if len(points) < 32:
+        return
+    rows = draw_rows(torch.arange(len(points)), len(points) // 8 * 8, stream("dependence"))
+    share, stderr = condition_dependence(
+        *(x[rows].view(8, -1, x.shape[1]) for x in (points, condition))
+    )
+    if share > DEPENDENCE_LIMIT + NOISE * stderr:
+        raise InputError(
+            "These rows differ by their condition already, but the flow was trained to take every "
+            "source row to every condition, so it would give too narrow a prediction. Train one "
+            "flow for each class, or pass --condition to send all rows to one."
+        )
 
 
 def _with_conditions(trained: TrainedFlow, start: Draw, condition: Any, noise_seed: int) -> Draw:
