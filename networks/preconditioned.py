@@ -55,7 +55,7 @@ class Preconditioned(Network):
         if self.dropout is not None:
             return self.dropout
         halvings = math.log2(AMPLE_ROWS / (inputs.rows or AMPLE_ROWS))
-        return round(min(max(0.05 * halvings, 0), 0.3), 2)
+        return round(min(max(0.035 * halvings, 0), 0.3), 2)
 
 
 class _GatedResidual(nn.Module):

@@ -33,8 +33,8 @@ SHORTEST_BUDGET = 30
 # Set aside for starting Python before this clock runs, and for the report.
 OVERHEAD_SECONDS = 10
 PILOT_SECONDS = 1.5
-# Students, validation and the last jobs of a study take this much longer than the pilot says.
-CAUTION = 1.25
+# Students, validation and a study's last jobs take this much longer than the pilot says.
+CAUTION = 1.3
 FEWEST_STEPS, MOST_STEPS = 50, 8 * DEFAULT_STEPS
 
 CORE = ("independent", "exact_ot(batch=256)", "reflow(share=0.5)")
@@ -76,7 +76,7 @@ def compare(
     seconds = _seconds(budget)
     deadline = time.monotonic() + seconds - OVERHEAD_SECONDS
     dataset, slots = data(target, source, **options), choose_slots(cpus, gpus)
-    pilot = _pilot(dataset)
+    pilot = _pilot(dataset, len(slots))
     folder = Path(out) if out else _free_folder(pilot, target)
     require_room_for_report(
         folder, [Path(x) for x in (target, source) if isinstance(x, str | Path)]
@@ -132,28 +132,28 @@ def _free_folder(pilot: Plan, target: Any) -> Path:
     return next(f for f in folders if all(map(is_ours, Store(f).manifest().get("datasets", []))))
 
 
-def _study(dataset: Dataset, methods: Sequence[str], seeds: int, steps: Any) -> Study:
-    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8, 16], "sweep_batch": 1024 * (seeds > 1)}
+def _study(
+    dataset: Dataset, methods: Sequence[str], seeds: int, steps: Any, sweep: int = 1024
+) -> Study:
+    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8, 16], "sweep_batch": sweep}
     grid = {"datasets": [dataset], "methods": methods, "seeds": seeds, "steps": steps}
     return Study.model_validate(grid | {"evaluation": evaluation})
 
 
-def _pilot(dataset: Dataset) -> Plan:
-    """A short run and a longer one, which tell the cost of a step from that of a cell."""
+def _pilot(dataset: Dataset, workers: int = 1) -> Plan:
+    """Short and longer runs on every worker, to tell the cost of a step from that of a cell."""
     (node,) = Plan(_study(dataset, CORE[:1], 1, DEFAULT_STEPS)).reported
     steps = max(round(DEFAULT_STEPS * PILOT_SECONDS / estimates.training_seconds(node.stage)), 20)
-    return Plan(_study(dataset, CORE[:1], 1, [steps // 10, steps]))
+    return Plan(_study(dataset, CORE[:1], workers, [steps // 10, steps], sweep=0))
 
 
 def _size(pilot: pd.DataFrame, core_seconds: float) -> dict[str, Any]:
     """The largest design that the pilot's timings say will fit."""
-    short, long = (cell for _, cell in pilot.groupby("steps").first().reset_index().iterrows())
-    extra = max(long["seconds_wall"] - short["seconds_wall"], long["seconds_wall"] / 2)
-    step = CAUTION * extra / (long["steps"] - short["steps"])
-    # The pilot's cells also pay for what a worker does once.
-    cell = (
-        min(short["seconds_evaluate"], long["seconds_evaluate"]) / 2 + long["seconds_wall"] - extra
-    )
+    cells = pilot.groupby("steps").agg({"seconds_wall": "min", "seconds_evaluate": "min"})
+    (few, many), (short, long) = cells.index, cells["seconds_wall"]
+    extra = max(long - short, long / 2)
+    step = CAUTION * extra / (many - few)
+    cell = CAUTION * (cells["seconds_evaluate"].min() + long - extra)
     for methods, seeds, worthwhile in DESIGNS:
         steps = (core_seconds / (seeds * len(methods)) - cell) / step
         if steps >= worthwhile:

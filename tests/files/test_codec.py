@@ -150,7 +150,7 @@ def test_digits_keep_their_range_and_their_border_stays_small():
     got = prepare(load_digits(as_frame=True).frame)
     assert set(got.codec.kinds) == {"bounded", "constant"}
     x, kept = np.vstack(got.target), pixels[:, got.codec.varying]
-    assert abs(x).max() < 5
+    assert abs(x).max() < 6
     assert x[:, (kept > 0).mean(axis=0) < 0.01].std(axis=0).max() < 0.2
     samples = got.codec.decode(x + np.random.default_rng(0).normal(0, 0.15, x.shape))
     assert set(samples.ravel()) == set(range(17))

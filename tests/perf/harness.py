@@ -14,6 +14,7 @@ from reflowbench.datasets.eight_gaussians import EightGaussians
 from reflowbench.datasets.mixture import Mixture
 from reflowbench.methods.exact_ot import ExactOT
 from reflowbench.methods.independent import Independent
+from reflowbench.networks.plain import Plain
 from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.randomness import stream
 from reflowbench.training.loop import train
@@ -25,11 +26,11 @@ from tests.perf.timing import Row, best_time
 STUDY_SEEDS = 4
 
 
-def training_row(dataset, width, method, steps, target, seeds=5, device="cpu"):
+def training_row(dataset, width, method, steps, target, seeds=3, device="cpu", network=Plain):
     """Seconds per seed and step."""
     exact_ot, rng = isinstance(method, ExactOT), stream("peer")
     threads = torch.multiprocessing.cpu_count() if device == "cuda" else 1
-    stage = Stage(method, dataset, Preconditioned(width=width), Training(equal="steps"), steps)
+    stage = Stage(method, dataset, network(width=width), Training(equal="steps"), steps)
     model = MLP(dim=dataset.dimension, w=width, time_varying=True).to(device)
     pairs = peer.fresh(lambda n: dataset.target(n, rng).to(device))
     stacks = [range(seeds)] if device == "cuda" else [[seed] for seed in range(seeds)]
@@ -44,11 +45,11 @@ def training_row(dataset, width, method, steps, target, seeds=5, device="cpu"):
     seconds, runs = best_time(lambda: ours(replace(stage, refit_steps=steps)))
     peer_seconds, losses = best_time(lambda: peer.train(model, pairs, steps, exact_ot))
 
-    # Ours is preconditioned, so it may be further on; it must not be faster by learning less.
+    # Ours must not be faster by learning less.
     reached, peer_reached = runs[0].losses[-50:].mean(), losses[-50:].mean()
     if not reached < 1.15 * peer_reached:
         raise AssertionError(f"the loss is {reached:.3g}, and torchcfm's {peer_reached:.3g}")
-    work = f"train {method.name}, d={dataset.dimension}, width {width}, {seeds} seeds, {device}"
+    work = f"train {method.name}, d={dataset.dimension}, {network.name}, width {width}, {device}"
     return Row(work, "torchcfm", seconds / seeds / steps, peer_seconds / steps, target)
 
 
@@ -56,6 +57,7 @@ def training():
     yield training_row(EightGaussians(), 64, ExactOT(), 1000, target=10)
     yield training_row(EightGaussians(), 64, Independent(), 1000, target=2.5)
     for method in (ExactOT(), Independent()):
+        yield training_row(EightGaussians(), 64, method, 1000, None, network=Preconditioned)
         yield training_row(Mixture(dim=64), 256, method, 256, target=None)
 
 

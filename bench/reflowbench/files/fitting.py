@@ -18,6 +18,7 @@ FENCE = 6.0
 FARTHEST = 16.0
 SLOPE = 0.8
 NOISE = 0.5
+SPILL = 2.0
 REACH = 10.0  # samples lie at most this many times as far out as the training rows
 
 ZERO_SIDE = 0.58  # of the gap: a flow blurs the narrow spike of zeros more than its neighbours
@@ -136,8 +137,12 @@ def _fit_maps(
     # Noise never reaches the next value, and adds at most a twelfth to a column's variance.
     noise = whole * np.minimum(0.48, NOISE * deviation)
     zero_reach = spiked * (ZERO_SIDE * gap + nearest / 2)
+    # A flow blurs a pile of values at a bound. Spread outwards, the pile keeps its share.
+    spill = reshape_zero * np.minimum(scale, SPILL * deviation)
     return Maps.of(
         len(kinds),
+        spill_low=spill * (closed_below | spiked),
+        spill_high=spill * (high < UNBOUNDED),
         knee=knee,
         gap=gap,
         centre=np.where(constant, found.least, centre),

@@ -42,6 +42,9 @@ class Maps:
     # Half the width of the noise that dequantises zeros and other values, after step 2:
     zero_noise: Floats
     noise: Floats
+    # How much further outwards that noise reaches for values at `low` and at `high`:
+    spill_low: Floats
+    spill_high: Floats
 
     @classmethod
     def of(cls, width: int, **given: Any) -> Self:
@@ -71,6 +74,8 @@ class Maps:
         value = open_zero(raw, self.knee, self.gap)
         if uniform is not None:
             value = value + (2 * uniform - 1) * np.where(raw == 0, self.zero_noise, self.noise)
+            value += uniform * (raw == self.high) * self.spill_high
+            value -= (1 - uniform) * (raw == self.low) * self.spill_low
         z = (value - self.centre) / self.scale
         far, fence, slope = self._beyond_fence(z)
         z[far] = np.sign(z[far]) * (fence + slope * np.log1p((abs(z[far]) - fence) / slope))

@@ -14,6 +14,8 @@ from reflowbench.verdicts.runs import Case, Key, Run, gather
 OVERSPENT = 1.02
 # Below ALPHA, since pooling and skewed scores add about a point to the share of false winners.
 FALSE_WINNERS = 0.04
+# The chance, at most, of a lead over the Gaussian that is wide by luck.
+LIKELY = 0.2
 # The margin is the largest of these three.
 LEAST_MARGIN, OF_GAUSSIAN, OF_LEADER = 0.02, 0.05, 0.1
 MORE_SEEDS = (3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 70, 100)
@@ -85,7 +87,8 @@ class Verdict:
     @cached_property
     def scale(self) -> Scale:
         # A margin of 0 leaves no unit, and a large one makes the scale linear.
-        return Scale(self.case.floor, self.margin or 1.0)
+        # A noisy held-out set can put the leader below the floor, and the scale starts there then.
+        return Scale(min(self.case.floor, self.scores[self.leader].mean), self.margin or 1.0)
 
     def behind(self, run: Run) -> Gap | None:
         return gap(self.scores[self.leader], self.scores[run], self.scale, self.scores.values())
@@ -123,10 +126,12 @@ class Verdict:
 
     @cached_property
     def beats_gaussian(self) -> bool:
-        """A lead counts if it is clear of the noise, or wider than the margin."""
+        """A lead counts if it is clear of the noise, or likely and wider than the margin."""
         fitted = scores_of(self.leader, Key(f"{SCORE}_gaussian"))
         lead = gap(self.scores[self.leader], fitted, self.scale)
-        return lead is None or lead.mean > self.margin or lead.is_clear(ALPHA)
+        if lead is None or lead.is_clear(ALPHA):
+            return True
+        return lead.mean > self.margin and (lead.seeds < 2 or lead.is_clear(LIKELY))
 
     @cached_property
     def outcome(self) -> Outcome:

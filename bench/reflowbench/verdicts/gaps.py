@@ -85,9 +85,15 @@ class Gap:
             return self.mean, self.mean
         # Satterthwaite's degrees of freedom.
         freedom = variance**2 / sum(part.variance**2 / part.freedom for part in parts)
-        reach = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance)
-        low, high = (self.scale.inverse(self.scale(self.other) + x) for x in (-reach, reach))
-        return low - self.base, high - self.base
+        t, scale = float(stdtrit(freedom, 1 - tail)), self.scale
+        seeds, rows = (t * math.sqrt(part.variance) for part in parts)
+        # The rows' noise adds to the score itself, so the scale must not stretch it.
+        rows /= scale.slope(self.base, self.other)
+        down, up = (
+            math.hypot(scale.inverse(scale(self.other) + x) - self.other, rows)
+            for x in (-seeds, seeds)
+        )
+        return self.other - self.base - down, self.other - self.base + up
 
     def is_clear(self, tail: float = ALPHA / 2) -> bool:
         return self.interval(tail)[0] > 0
