@@ -88,7 +88,7 @@ def test_two_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_study_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
-    text = "# Größe, café\r\ndatasets = 'moons'\r\nmethods = ['independent']\r\nsteps = 7\r\n"
+    text = "# Größe, café\r\ndatasets = 'moons'\r\nmethods = ['independent']\rsteps =\xa07\r\n"
     (tmp_path / "study.toml").write_bytes(text.encode(encoding))
     assert rows(plan(tmp_path / "study.toml")) == [("independent", 7)]
 

@@ -127,7 +127,8 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         text = decoded(path.name, path.read_bytes())
         if path.suffix != ".json":
-            return tomllib.loads(text)
+            # TOML allows neither a lone CR nor the no-break spaces of text copied from a page.
+            return tomllib.loads("\n".join(text.splitlines()).replace("\xa0", " "))
         manifest = json.loads(text)
         return upgraded_study(manifest["study"]) if manifest["format"] == 1 else manifest["study"]
     except (OSError, ValueError, KeyError, TypeError) as error:
