@@ -142,11 +142,12 @@ def test_twenty_kills_lose_no_finished_cell(cli, tiny_study, run_here, numbers, 
     command = ["run", tiny_study, *LONG, "-m", "independent", "--cpus", 2]
     command += [word for n in steps for word in ("--steps", n)]
     for kill in range(20):
-        before, delay, began = stored(tmp_path, "*"), moments.uniform(0, 0.5), []
+        # Most kills fall soon after any work is stored; some after a cell ends, or in start-up.
+        awaited = "records" if kill % 10 == 4 else "*"
+        before, delay, began = stored(tmp_path, awaited), moments.uniform(0, 0.5), []
 
-        def ready(before=before, delay=delay, began=began, early=kill % 5 == 0):
-            # Most kills fall soon after work is first stored; some during start-up.
-            if not began and (early or stored(tmp_path, "*") != before):
+        def ready(awaited=awaited, before=before, delay=delay, began=began, early=kill % 5 == 0):
+            if not began and (early or stored(tmp_path, awaited) != before):
                 began.append(time.monotonic())
             return began and time.monotonic() > began[0] + delay * (12 if early else 1)
 
