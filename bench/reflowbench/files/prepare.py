@@ -15,7 +15,7 @@ from reflowbench.files.codec import Codec, Points
 from reflowbench.files.conditions import Condition
 from reflowbench.files.features import choose_features
 from reflowbench.files.fitting import fit_codec
-from reflowbench.files.read import Data, read, transposed
+from reflowbench.files.read import Data, read_rows
 from reflowbench.files.table import Floats, Rows, Table, listing
 from reflowbench.splitting import Keys, count_without_copies, row_keys, split_rows
 
@@ -84,7 +84,7 @@ def prepare(
     tables = []
     aside = [name for name in (by, condition) if isinstance(name, str)]
     for role, data in zip(ROLES, [target] if source is None else [target, source], strict=False):
-        table = read(
+        table, rows, remarks = read_rows(
             data,
             role,
             delimiter=delimiter,
@@ -92,11 +92,10 @@ def prepare(
             header=header,
             array=array,
             aside=aside,
+            transpose=transpose,
         )
-        table = transposed(table) if transpose else table
-        rows, left_out = row_choice.data_rows(table)
         tables.append((table, rows))
-        notes += [*table.notes, *left_out]
+        notes += remarks
     table, all_rows = tables[0]
     picked = _pick_sides(tables, by, (target_value, source_value))
 

@@ -20,7 +20,15 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from reflowbench.errors import InputError, unknown
-from reflowbench.files.table import Table, check_size, column_names, numbered_names, to_numbers
+from reflowbench.files.rows import data_rows
+from reflowbench.files.table import (
+    Rows,
+    Table,
+    check_size,
+    column_names,
+    numbered_names,
+    to_numbers,
+)
 from reflowbench.files.text import parse_text, read_text
 
 Data: TypeAlias = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
@@ -80,7 +88,17 @@ def read(
     )
 
 
-def transposed(table: Table) -> Table:
+def read_rows(
+    data: Data, role: str, *, transpose: bool, **layout: Any
+) -> tuple[Table, Rows, list[str]]:
+    """The table, those of its rows that are data, and notes on both. `layout` goes to `read`."""
+    table = read(data, role, **layout)
+    table = _transposed(table) if transpose else table
+    rows, left_out = data_rows(table)
+    return table, rows, [*table.notes, *left_out]
+
+
+def _transposed(table: Table) -> Table:
     """One sample a column. A first column of text names the features."""
     if table.image_shape:
         raise InputError(f"{table.name} is image-shaped: transpose does not apply.")

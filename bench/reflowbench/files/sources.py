@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from reflowbench.errors import InputError
 from reflowbench.files import suspects
 from reflowbench.files.codec import Codec, Points
-from reflowbench.files.read import Data, read, transposed
-from reflowbench.files.rows import data_rows, missing_rows, pick
+from reflowbench.files.read import Data, read_rows
+from reflowbench.files.rows import missing_rows, pick
 from reflowbench.files.table import Rows, Table, listing
 from reflowbench.splitting import row_keys
 
@@ -36,7 +36,7 @@ def read_sources(
 ) -> Sources:
     """Columns are matched to the codec's by name, or by position where one side has no names."""
     aside = [by, *_condition_arrays(codec)]
-    table = read(
+    table, rows, notes = read_rows(
         data,
         "source",
         delimiter=delimiter,
@@ -44,10 +44,8 @@ def read_sources(
         header=header,
         array=array,
         aside=aside,
+        transpose=transpose,
     )
-    table = transposed(table) if transpose else table
-    rows, notes = data_rows(table)
-    notes = [*table.notes, *notes]
     if by is not None and source_value is not None and table.has(by):
         total, rows = len(rows), pick(table, rows, by, source_value, "source-value")
         notes.append(f"Took the {len(rows):,} of {total:,} rows where {by} = {source_value}.")

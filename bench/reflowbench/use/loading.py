@@ -158,11 +158,12 @@ def _model(choice: Choice) -> NetworkModel:
         return NetworkModel(format1_flow.BuiltIn(data), inputs)
     with seeded(stream(choice.seed, "weights")):
         module = resolve_networks(flow["network"], choice.registry)[0].build(inputs)
-    if not old:
+    if old:
+        # Format 1 stored every buffer, and a tied weight under one of its names.
+        for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+            tensor.detach().copy_(weights[name])
+    else:
         module.load_state_dict(weights)
-    # Format 1 stored every buffer, and a tied weight under one of its names.
-    for name, tensor in (*module.named_parameters(), *module.named_buffers()) if old else ():
-        tensor.detach().copy_(weights[name])
     return NetworkModel(module, inputs)
 
 
