@@ -10,7 +10,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[cluster,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[cluster,dev,diffusers,pretrained]'
 	$(BIN)/pip install --quiet --no-deps -c constraints.txt torchcfm flow_matching
 	$(BIN)/python -c 'from reflowbench.transport.warmup import warm_up; warm_up()'
 	touch $@

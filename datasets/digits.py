@@ -15,6 +15,9 @@ class Digits(FiniteDataset):
         pixels, digits = map(torch.from_numpy, load_digits(return_X_y=True))
         return None, Split.at_random(pixels / 8 - 1, 0.3, digits if self.labels else None)
 
+    def image_shape(self) -> tuple[int, int]:
+        return 8, 8
+
     def units(self) -> str:
         return "pixel values scaled to [-1, 1]"
 

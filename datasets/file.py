@@ -8,11 +8,12 @@ from torch import Tensor
 
 from reflowbench import FiniteDataset, Split
 from reflowbench.files.codec import Codec
+from reflowbench.files.packed import Packed
 from reflowbench.files.prepare import Parts, Prepared, prepare
 
 
 class File(FiniteDataset):
-    """Your data: a table or an array, as a file or in Python."""
+    """Your data: a table, an array or a folder of pictures."""
 
     target_: Path | np.ndarray | pd.DataFrame
     source_: Path | np.ndarray | pd.DataFrame | None = None
@@ -26,6 +27,7 @@ class File(FiniteDataset):
     header: bool | None = None
     array: str | None = None
     transpose: bool = False
+    size: int | None = None
     condition: str | np.ndarray | None = None
     kinds: str | None = None
     standardise: bool = True
@@ -64,18 +66,13 @@ class File(FiniteDataset):
     def snap(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.codec().snap(x.numpy(force=True))).to(x)
 
-    def images(self, x: Tensor) -> Tensor | None:
-        pictures, real = (
-            self.restore(points).squeeze(1).squeeze(-1)
-            for points in (x, self.splits[1].heldout[:256])
-        )
-        if pictures.ndim == 4 and pictures.shape[1] == 3 != pictures.shape[3]:
-            pictures = pictures.movedim(1, 3)
-        if pictures.ndim < 3 or pictures.shape[3:] not in ((), (3,)):
-            return None
-        return ((pictures - real.min()) / (real.max() - real.min())).clamp(0, 1)
+    def image_shape(self) -> tuple[int, ...] | None:
+        shape = self.codec().shape
+        return shape if len(shape) in (2, 3) else None
 
 
 def _split(parts: Parts, condition: Split | None = None) -> Split:
-    train, validation, heldout = map(torch.from_numpy, parts)
+    train, validation, heldout = (
+        x if isinstance(x, Packed) else torch.from_numpy(x) for x in parts
+    )
     return Split(train, heldout, validation, condition)

@@ -26,12 +26,13 @@ class ExactOT(Method):
 
     on_host: ClassVar[bool] = True
     vector_conditions: ClassVar[bool] = True
+    prepares_on_sample: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_fit(self.batch, self.batch)
 
     def prepare(self, x1: Tensor, ctx: Context) -> None:
-        ctx.state.update(self.cost.fit(x1))
+        ctx.state.update(self.cost.fitted_to(x1, ctx.dataset))
 
     def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Match:
         y0, y1 = ctx.with_conditions(*(self.cost.embed(x, ctx.state) for x in (x0, x1)))

@@ -25,12 +25,13 @@ class Sinkhorn(Method):
     conditions: Conditions = "respect"
 
     vector_conditions: ClassVar[bool] = True
+    prepares_on_sample: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         require_fit(self.batch, self.batch)
 
     def prepare(self, x1: Tensor, ctx: Context) -> None:
-        ctx.state.update(self.cost.fit(x1))
+        ctx.state.update(self.cost.fitted_to(x1, ctx.dataset))
 
     def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
         uniform = torch.rand(x0.shape[:2], generator=ctx.rng, device=x0.device)

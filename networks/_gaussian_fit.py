@@ -37,26 +37,12 @@ class GaussianFit(nn.Module):
         self.register_buffer("reach", torch.ones(dim))
 
     def forward(self, x: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Along the axes, each (n, d): x standardised, its velocity, and what x leaves open of it.
-
-        With S(t) the sd of Xt, the mean velocity over a step h is
-        m1 - m0 + (S(t + h) - S(t)) / h · standardised x.
-        """
-        inverse_sd = self._variance(t).rsqrt()
+        """Along the axes, each (n, d): x standardised, its velocity, and what x leaves open."""
+        inverse_sd, gain = stretching(self.moments, t, step)
         standard = torch.addmm(torch.cat([1 - t, t], 1) @ self.means, x, self.axes, beta=-1)
         standard = standard * inverse_sd
-        middle = t if step is None else t + step / 2
-        gain = torch.cat([middle - 1, 1 - 2 * middle, middle], 1) @ self.moments
-        if step is None:
-            gain = gain * inverse_sd
-        else:
-            gain = 2 * gain / (self._variance(t + step).sqrt() + 1 / inverse_sd)
         velocity = torch.addcmul(self.means[1] - self.means[0], gain, standard)
         return standard, velocity, self.reach * inverse_sd
-
-    def _variance(self, t: Tensor) -> Tensor:
-        rest = 1 - t
-        return torch.cat([rest * rest, 2 * rest * t, t * t], 1) @ self.moments
 
     def fit(self, examples: Examples) -> None:
         """Axes and marginal moments from the samplers; each axis's correlation from the pairs."""
@@ -77,6 +63,23 @@ class GaussianFit(nn.Module):
         self.means.copy_(torch.stack([mean0, mean1]) @ axes.T)
         self.moments.copy_(torch.stack([var0, cross, var1]) + examples.path_noise**2)
         self.reach.copy_((var0 * var1).sqrt())
+
+
+def stretching(moments: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Tensor]:
+    """1 / S(t) and (S(t + h) - S(t)) / h, where S(t) is the sd of Xt on each axis and h the step.
+
+    The mean velocity over the step is m1 - m0, plus the second times the standardised x.
+    """
+
+    def variance(t: Tensor) -> Tensor:
+        rest = 1 - t
+        return torch.cat([rest * rest, 2 * rest * t, t * t], 1) @ moments
+
+    inverse_sd, middle = variance(t).rsqrt(), t if step is None else t + step / 2
+    gain = torch.cat([middle - 1, 1 - 2 * middle, middle], 1) @ moments
+    if step is None:
+        return inverse_sd, gain * inverse_sd
+    return inverse_sd, 2 * gain / (variance(t + step).sqrt() + 1 / inverse_sd)
 
 
 def _moments(draw: Sampler, chunks: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from reflowbench.plugins.dataset import Dataset as Dataset
     from reflowbench.plugins.dataset import FiniteDataset as FiniteDataset
     from reflowbench.plugins.dataset import Split as Split
+    from reflowbench.plugins.features import Features as Features
     from reflowbench.plugins.method import Context as Context
     from reflowbench.plugins.method import Method as Method
     from reflowbench.plugins.method import Model as Model
@@ -35,6 +36,7 @@ HOMES = {
     "Context": "reflowbench.plugins.method",
     "Cost": "reflowbench.plugins.cost",
     "Dataset": "reflowbench.plugins.dataset",
+    "Features": "reflowbench.plugins.features",
     "FiniteDataset": "reflowbench.plugins.dataset",
     "Inputs": "reflowbench.plugins.network",
     "Measurement": "reflowbench.scoring.measurement",

@@ -92,7 +92,7 @@ def report(
 
 @app.command()
 def compare(
-    target: Annotated[Path, Argument(help="A table, such as a CSV file, or an .npy or .npz.")],
+    target: Annotated[Path, Argument(help="A table, an .npy or .npz, or a folder of pictures.")],
     source: Annotated[Path | None, Option(help="Flow from this file, not from noise.")] = None,
     budget: Annotated[str, Option(help="The time to take: 90s, 5min, 1h.")] = "5min",
     columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
@@ -100,13 +100,16 @@ def compare(
     by: Annotated[str | None, Option(help="The column whose value picks the rows.")] = None,
     target_value: Annotated[str | None, Option(help="Its value in the target's rows.")] = None,
     source_value: Annotated[str | None, Option(help="Its value in the source's rows.")] = None,
-    condition: Annotated[str | None, Option(help="The column(s) to condition on.")] = None,
+    condition: Annotated[
+        str | None, Option(help="The column(s) to condition on; for subfolders, folder.")
+    ] = None,
     kinds: Annotated[str | None, Option(help="Overrule kinds, as age=real,ok=binary.")] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     header: Header = None,
     array: Member = None,
     transpose: Transpose = False,
+    size: Annotated[int | None, Option(help="Crop and scale pictures to this side.")] = None,
     standardise: Annotated[bool, Option(help="Centre and scale the features.")] = True,
     cpus: Cpus = None,
     gpus: Gpus = None,
@@ -122,7 +125,7 @@ def compare(
 @app.command()
 def sample(
     folder: Folder,
-    out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet or .npy file.")],
+    out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet, .npy, .png or folder.")],
     n: Annotated[int | None, Option("-n", "--count", help="Samples. [default: 1000]")] = None,
     source: Annotated[Path | None, Option(help="Move this file's rows through the flow.")] = None,
     condition: Annotated[str | None, Option(help="The label or the numbers to ask for.")] = None,

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import IO, Any, Literal, Self
 
 from reflowbench.errors import StoreError
+from reflowbench.ledgers import REPORT_LEDGER, RESULTS_LEDGER
 from reflowbench.results import FILES, MANIFEST
 
-RESULTS_LEDGER, REPORT_LEDGER = ".results.json", ".report.json"
 LOCK, STORE, EARLIER = ".lock", "store", "earlier"
 SHELVES = ("records", "weights", "checkpoints", "data")
 PARTIAL = ".reflowbench.partial"

@@ -106,7 +106,7 @@ def test_straightness_has_converged_and_not_only_the_end_points(make):
     data = make("mixture(dim=512)")
     for seed in range(3):
         z0, field = data.source(256, stream(seed)), data.ideal_field()
-        steps = converge(field, z0, spread=45).steps
+        steps = converge(field, z0[:256], spread=45, tolerance=5e-3).steps
         ours, fine = (trace(field, z0, n).straightness.mean().item() for n in (steps, 64))
         assert ours == pytest.approx(fine, rel=0.007)
 

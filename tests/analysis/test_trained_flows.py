@@ -164,10 +164,10 @@ def test_each_check_fires_on_its_own_sign():
         "below_optimum": Measurement("transport_cost", 8, 0.01),
         "copies": copy_ratio(training + 0.01, heldout, training)[0],
     }
-    assert {name: failed_checks([*sound, row], 8, False) for name, row in signs.items()} == {
+    assert {name: failed_checks([*sound, row], 8, False, 5e-3) for name, row in signs.items()} == {
         name: [name] for name in FLAGS
     }
-    assert failed_checks([*sound, Measurement("identity_residual", 0.2, 0.1)], 8, False) == []
+    assert failed_checks([*sound, Measurement("identity_residual", 0.2, 0.1)], 8, False, 5e-3) == []
 
 
 def test_repeated_real_points_do_not_explain_their_own_residuals(make):

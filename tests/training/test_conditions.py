@@ -31,7 +31,7 @@ class Shifted(rb.Dataset):
 
 def pairs_of(stage):
     pairs = PairStream(stage, 0, Run(), None, CPU)
-    pairs.prepare(pairs.training_set)
+    pairs.prepare(pairs.rows_to_prepare())
     block = pairs.block(0, 64)
     given = as_vectors(block.condition, 3).view(64, 256, -1)
     return block, condition_dependence(block.x0.view(64, 256, 2), given)[0]

@@ -50,7 +50,7 @@ class Rows(rb.FiniteDataset):
 
 def pair_stream(stage, seed=0, teacher=None):
     pairs = PairStream(stage, seed, Run(), teacher, CPU)
-    pairs.prepare(pairs.training_set)
+    pairs.prepare(pairs.rows_to_prepare())
     pairs.fill_pool(counted=True)
     return pairs
 

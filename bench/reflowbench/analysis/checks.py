@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from reflowbench.analysis.paths import TOLERANCE
 from reflowbench.analysis.yardstick import MOMENTS
 from reflowbench.results import CONVERGED, OWN, SCORE
 from reflowbench.scoring.measurement import Measurement, average
@@ -40,7 +39,9 @@ def loss_drop(losses: Tensor, coupling_cost: float) -> Measurement:
     return Measurement("loss_drop", drop, stderr if quarter > 1 else None)
 
 
-def failed_checks(measurements: Sequence[Measurement], dim: int, real_data: bool) -> list[str]:
+def failed_checks(
+    measurements: Sequence[Measurement], dim: int, real_data: bool, convergence: float
+) -> list[str]:
     """The names, from results.FLAGS, of the checks that a cell fails."""
     # Of a metric at several NFE, the last row is that of the most network calls.
     by_calls = sorted(measurements, key=lambda row: math.inf if row.nfe is None else row.nfe)
@@ -70,7 +71,7 @@ def failed_checks(measurements: Sequence[Measurement], dim: int, real_data: bool
         # A fitted Gaussian's field keeps the identity and the moments, so this one stands apart.
         "misfit": fresh and "fit_error" in rows and exceeds("fit_error", _tolerable_error(rows)),
         "unsettled": fresh and exceeds("loss_drop", LOSS_DROP_LIMIT),
-        "unconverged": exceeds("reference_error", TOLERANCE),
+        "unconverged": exceeds("reference_error", convergence),
         "moments": any(gaps) or departs("variance_ratio", 1, variance_limit),
         "below_optimum": exceeds("transport_cost", _lowest_cost(rows, dim), sign=-1),
         "copies": exceeds("copy_ratio", COPY_LIMIT, sign=-1),

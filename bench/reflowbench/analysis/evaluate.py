@@ -50,9 +50,8 @@ def evaluate(trial: Trial, extra: Sequence[Metric] = ()) -> Assessment:
         rows += _measure(metric, trial)
     rows += trial.yardstick.measurements
     rows += _derived({row.metric: row for row in rows}, trial)
-    flags = checks.failed_checks(
-        rows, trial.yardstick.dataset.dimension, trial.yardstick.fixed_targets
-    )
+    dim, real_data = trial.yardstick.dataset.dimension, trial.yardstick.fixed_targets
+    flags = checks.failed_checks(rows, dim, real_data, trial.evaluation.convergence)
 
     # A plugin's number cannot pose as a built-in one.
     taken, owner = {row.metric for row in rows}, trial.stream and trial.stream.stage.method.name

@@ -11,9 +11,8 @@ from reflowbench.ode import clustered_times, trajectory
 from reflowbench.plugins.dataset import Field
 from reflowbench.scoring.measurement import squared_norm
 
-PROBES = 256
-FIRST_STEPS, LAST_STEPS = 8, 128
-TOLERANCE = 5e-3
+KEPT_PATHS = 256
+LAST_STEPS = 128
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Paths:
     straightness: Tensor
     times: list[float]
     states: Tensor
-    """The first PROBES trajectories at `times`, (times, points, d)."""
+    """The first KEPT_PATHS trajectories at `times`, (times, points, d)."""
 
 
 def trace(field: Field, z0: Tensor, steps: int) -> Paths:
@@ -42,7 +41,7 @@ def trace(field: Field, z0: Tensor, steps: int) -> Paths:
     states = []
     start = z0.new_zeros(len(z0), z0.shape[1] + 1)
     for t, state in zip(times, trajectory(departure, start, "rk4", times), strict=True):
-        states.append(z0[:PROBES] + t * v0[:PROBES] + state[:PROBES, :-1])
+        states.append(z0[:KEPT_PATHS] + t * v0[:KEPT_PATHS] + state[:KEPT_PATHS, :-1])
     if not state.isfinite().all():
         raise ConvergenceError("The flow diverged: its trajectories are not finite.")
     bend, energy = state[:, :-1], state[:, -1]
@@ -71,15 +70,16 @@ class Convergence:
         return velocities.diff(dim=0).norm(dim=2).sum(0)
 
 
-def converge(field: Field, z0: Tensor, spread: float) -> Convergence:
+def converge(field: Field, z0: Tensor, spread: float, tolerance: float) -> Convergence:
     """The change is that of the end points over `spread`, or that of S, which settles later."""
-    steps, coarse = FIRST_STEPS, trace(field, z0[:PROBES], FIRST_STEPS)
+    steps = 8 if tolerance < 0.01 else 4
+    coarse = trace(field, z0, steps)
     while True:
-        fine = trace(field, z0[:PROBES], 2 * steps)
+        fine = trace(field, z0, 2 * steps)
         moved = squared_norm(fine.end - coarse.end).mean().sqrt() / spread
         unit = fine.straightness.mean() + 1e-3 * spread**2
         change = float(max(moved, (fine.straightness - coarse.straightness).mean().abs() / unit))
-        if change <= TOLERANCE or steps == LAST_STEPS:
+        if change <= tolerance or steps == LAST_STEPS:
             return Convergence(field, steps, fine, change)
         steps, coarse = 2 * steps, fine
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from reflowbench.analysis.neighbours import nearest_rows
 from reflowbench.analysis.trial import Trial
 from reflowbench.results import SAMPLING
 
@@ -16,13 +17,17 @@ def pictures(trial: Trial) -> dict[str, Tensor]:
     if dataset.dimension == 2:
         if trial.flow.has_velocity:
             fine = trial.probes.fine
-            found["paths"] = fine.states[:: (len(fine.times) - 1) // 16, :PATHS]
+            found["paths"] = fine.states[:: max((len(fine.times) - 1) // 16, 1), :PATHS]
         else:
             found["paths"] = torch.stack([trial.start.points[:PATHS], ends[-1][:PATHS]])
         found |= {"samples": ends[-1][:POINTS], "target": trial.real[:POINTS]}
     real = dataset.images(trial.real[:IMAGES].cpu())
     images = dataset.images(torch.cat([x1[: len(trial.real[:IMAGES])] for x1 in ends]).cpu())
     if real is not None and images is not None:
+        if (training := trial.training_rows) is not None:
+            _, rows = nearest_rows(dataset.snap(ends[-1][: len(real)]), training)
+            if (nearest := dataset.images(training[rows.cpu()])) is not None:
+                found["nearest"] = nearest
         return found | {"images": images.unflatten(0, (len(ends), -1)), "real": real}
     if trial.yardstick.fixed_targets:
         *ours, theirs = (

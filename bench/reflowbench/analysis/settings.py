@@ -24,8 +24,26 @@ class Evaluation(Settings):
     """Metric plugins to add, as specs, classes or instances."""
     skip: list[str] = []
     """Built-in metrics to leave out."""
-    features: Any = "squared_euclidean"
-    """The cost plugin in whose features samples are scored."""
+    features: Any = None
+    """The plugin in whose features samples are scored. None chooses by the data."""
+    probes: PositiveInt = 256
+    """The trajectories on which the converged solve finds the steps that it needs."""
+    convergence: PositiveFloat = 5e-3
+    """It has enough when twice as many move the end points, and S, by less than this share."""
+
+    def for_pictures(self, conditional: bool) -> "Evaluation":
+        """What a U-Net can afford, wherever the study does not ask for more."""
+        costly = ["acceleration", "euler_bound", "solver_error", "target_variance"]
+        lean = Evaluation(
+            scored=1024,
+            solvers=["euler"],
+            nfe=[1, 2, 4, 8],
+            sweep_batch=1024,
+            skip=costly if conditional else [*costly, "pair_checks"],
+            probes=32,
+            convergence=0.03,
+        )
+        return lean.model_copy(update={name: getattr(self, name) for name in self.model_fields_set})
 
     def points_for(self, dim: int) -> int:
         """Averages over many coordinates settle sooner, and each point costs more."""

@@ -1,7 +1,7 @@
 """One flow under evaluation. What several metrics need is computed once, when first asked for."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from reflowbench.analysis import paths
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.analysis.yardstick import Yardstick
 from reflowbench.errors import ConvergenceError
+from reflowbench.files.packed import Packed
 from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.draws import draw_source, draw_target
 from reflowbench.plugins.method import take
@@ -79,11 +80,24 @@ class Trial:
     @cached_property
     def probes(self) -> paths.Convergence:
         """A few trajectories, solved more finely than is needed."""
-        return paths.converge(self.velocity, self.start.points, self.yardstick.two_sample.spread)
+        z0, spread = self.start.points[: self.evaluation.probes], self.yardstick.two_sample.spread
+        return paths.converge(self.velocity, z0, spread, self.evaluation.convergence)
 
     @cached_property
     def trajectories(self) -> paths.Paths:
         return paths.trace(self.velocity, self.start.points, self.probes.steps)
+
+    @cached_property
+    def training_rows(self) -> Tensor | Packed | None:
+        """What the flow was trained on, as the user has it; None if it was not trained here."""
+        if not (self.stream and self.stream.run.weights):
+            return None
+        rows = self.stream.training_set.points
+        return (
+            replace(rows, keys=None)
+            if isinstance(rows, Packed)
+            else self.yardstick.dataset.snap(rows)
+        )
 
     @cached_property
     def pairs(self) -> HeldOutPairs:

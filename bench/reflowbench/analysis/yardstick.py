@@ -16,6 +16,7 @@ from reflowbench.plugins.draws import (
     draw_conditions,
     draw_source,
     draw_target,
+    rows_to_hold,
     splits_of,
     starting_points,
 )
@@ -38,6 +39,7 @@ class Yardstick:
         self.dataset, self.scorer, self.seed = dataset, scorer, seed
         self.device = device = scorer.training.points.device
         self._points, rng = evaluation.points_for(dataset.dimension), stream(seed, "evaluation")
+        self._rows_scored = rows_to_hold(dataset, SCORED_ROWS)
         self._fences = {
             "source": Fence(draw_source(dataset, "train", 2048, stream("fence"))),
             "target": Fence(scorer.training.points),
@@ -46,7 +48,7 @@ class Yardstick:
         start = starting_points(dataset, "heldout", max(2 * self._points, evaluation.scored), rng)
         self.start = start[~self._fences["source"].beyond(start.points)].to(device)
 
-        self.heldout = distinct_targets(dataset, "heldout", SCORED_ROWS, rng).to(device)
+        self.heldout = distinct_targets(dataset, "heldout", self._rows_scored, rng).to(device)
         self._summary = scorer.summarise(self.heldout)
         # A repeated point would look like a sharp mode.
         real = self.heldout[~self._fences["target"].beyond(self.heldout.points)]
@@ -99,7 +101,7 @@ class Yardstick:
 
     def _baselines(self) -> Iterator[Measurement]:
         rng, n = stream(self.seed, "baselines"), len(self.two_sample.real)
-        gaussian = self.scorer.gaussian(max(n, SCORED_ROWS // 2), rng)
+        gaussian = self.scorer.gaussian(max(n, self._rows_scored // 2), rng)
         fitted = self.scorer.score(gaussian, self._summary)
         # On a few rows of nearly Gaussian data, a fit beats returning the rows.
         floor = min(self.scorer.floor(self._summary), fitted, key=lambda score: score.value)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reflowbench.errors import InputError, unknown
-from reflowbench.files.maps import Floats, Maps
+from reflowbench.files.maps import UNBOUNDED, Floats, Maps
 from reflowbench.splitting import Keys, uniform_noise
 
 Points = NDArray[np.float32]
@@ -95,6 +95,13 @@ class Codec:
     @property
     def dimension(self) -> int:
         return len(self.varying)
+
+    @property
+    def holds_bytes(self) -> bool:
+        """Whether samples are pictures whose every value is a whole number from 0 to 255."""
+        maps = self.maps
+        within = maps.step.all() and maps.low.min() >= 0 and maps.high.max() <= 255
+        return bool(len(self.shape) > 1 and within and maps.stray_high.min() == UNBOUNDED)
 
     def encode(self, raw: ArrayLike, keys: Keys | None = None) -> Points:
         """(..., *shape) in the user's units -> (..., d). One key a row also dequantises."""

@@ -26,7 +26,7 @@ NEAR_ZERO_SHARE = 0.02  # a positive column with fewer rows below the knee stays
 RARE_SHARE = 0.1  # a column is nearly constant if fewer of its rows differ from the rest
 RARE_REACH = 3.0  # where the farthest value of such a column lands
 FAMILY_REACH = 4.0  # a shared range spans at most this many units
-IMAGE_PIXELS = 1 << 22  # enough to fit one map to
+IMAGE_PIXELS = 1 << 21  # enough to fit one map to
 
 
 def fit_codec(
@@ -78,9 +78,11 @@ def _fit_pixels(
     train: Floats, chosen: dict[str, str], standardise: bool
 ) -> tuple[NDArray[Any], Maps]:
     """One kind and one map for all pixels, which keeps a picture a picture."""
-    pixels = train[:: -(-train.size // IMAGE_PIXELS)].reshape(-1, 1)
+    pixels = train[:: -(-train.size // IMAGE_PIXELS)].reshape(-1, 1).astype(np.float64)
     found = column_kinds.profile(pixels)
-    found = found._replace(least=train.min().reshape(1), most=train.max().reshape(1))
+    found = found._replace(
+        least=np.full(1, float(train.min())), most=np.full(1, float(train.max()))
+    )
     found = found._replace(
         low=np.where(found.least >= found.bulk_low, found.least, found.low),
         high=np.where(found.most <= found.bulk_high, found.most, found.high),

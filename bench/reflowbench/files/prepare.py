@@ -15,7 +15,8 @@ from reflowbench.files.codec import Codec, Points
 from reflowbench.files.conditions import Condition
 from reflowbench.files.features import choose_features
 from reflowbench.files.fitting import fit_codec
-from reflowbench.files.read import Data, read_rows
+from reflowbench.files.packed import Packed
+from reflowbench.files.read import SUBFOLDER, Data, read_rows
 from reflowbench.files.table import Floats, Rows, Table, listing
 from reflowbench.splitting import Keys, count_without_copies, row_keys, split_rows
 
@@ -24,12 +25,15 @@ VALIDATION = 0.15
 MIN_ROWS = 50
 MIN_PART_ROWS = 8
 SUSPECT_FENCES = 4  # a cell this many times as far out as its column's fence is named
+FINE_STEP = 0.02  # pixels whose noise would be under this many sds are not dequantised
 
 
 class Parts(NamedTuple):
-    train: NDArray[Any]
-    validation: NDArray[Any]
-    heldout: NDArray[Any]
+    """Arrays, or Packed where they are pictures."""
+
+    train: Any
+    validation: Any
+    heldout: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +55,7 @@ class _Side:
     table: Table
     rows: Rows
     columns: list[int]
-    values: Floats
+    values: NDArray[Any]  # float64, but pictures keep their own type
     keys: Keys
     parts: tuple[Rows, Rows, Rows]  # positions in `rows`
 
@@ -74,6 +78,7 @@ def prepare(
     condition: Any = None,
     kinds: str | None = None,
     transpose: bool = False,
+    size: int | None = None,
 ) -> Prepared:
     """Read, check, split and encode. Raises InputError, naming the file, line and column."""
     if not 0 < heldout < 1 - VALIDATION:
@@ -93,12 +98,18 @@ def prepare(
             array=array,
             aside=aside,
             transpose=transpose,
+            size=size,
         )
         tables.append((table, rows))
         notes += remarks
     table, all_rows = tables[0]
     picked = _pick_sides(tables, by, (target_value, source_value))
 
+    if table.image_shape and isinstance(condition, str) and condition not in table.beside:
+        raise InputError(
+            f"{table.name} holds pictures, which have no column {condition}. Their condition is "
+            f"{SUBFOLDER!r} for a folder's subfolders, or another array of an .npz."
+        )
     reserved = {by: "by"} if by else {}
     held_in = None if condition is None else conditions.find_condition(table, condition)
     condition_names = [held_in[0].names[j] for j in held_in[1]] if held_in else []
@@ -129,7 +140,8 @@ def prepare(
     condition_parts = None
     if given:
         codec, condition_parts = _encode_condition(given, sides[0], codec, notes)
-        _require_classes_in_reach(encoded[0].train, condition_parts.train, codec)
+        if not table.image_shape:
+            _require_classes_in_reach(encoded[0].train, condition_parts.train, codec)
 
     middle = []
     if by and target_value is not None and source_value is not None:
@@ -184,7 +196,9 @@ def _split(
     hint: str,
     notes: list[str],
 ) -> _Side:
-    lacking = row_choice.missing_rows(table, rows, columns, tolerate=True)
+    lacking = np.zeros(len(rows), bool)
+    if table.numbers.dtype.kind == "f":
+        lacking = row_choice.missing_rows(table, rows, columns, tolerate=True)
     if condition:
         lacking |= condition.missing(rows)
     if lacking.any():
@@ -193,7 +207,7 @@ def _split(
             f"{table.locate(int(rows[lacking][0]))}."
         )
     rows = rows[~lacking]
-    values = identity = table.values(rows, columns)
+    values = identity = table.numbers[rows] if table.image_shape else table.values(rows, columns)
     labels = None
     if condition and condition.is_class:
         classes, labels = condition.classes(rows)
@@ -235,11 +249,16 @@ def _describe_codec(codec: Codec, table: Table) -> list[str]:
 
 
 def _encode(side: _Side, codec: Codec, notes: list[str]) -> Parts:
+    notes += _suspect_cells(side, codec)
+    if side.table.image_shape:
+        noisy = codec.maps.noise[0] > FINE_STEP * codec.maps.scale[0]
+        return Parts(
+            *(Packed(side.values[at], codec, side.keys[at] if noisy else None) for at in side.parts)
+        )
     points = _dequantised(side.values, side.keys, codec)
     if not (finite := np.isfinite(points).all(axis=0)).all():
         column = codec.columns[codec.varying[finite.argmin()]]
         raise InputError(f"{side.table.name}, column {column}: beyond float32's range.")
-    notes += _suspect_cells(side, codec)
     return Parts(*(points[part] for part in side.parts))
 
 
@@ -251,7 +270,10 @@ def _suspect_cells(side: _Side, codec: Codec) -> list[str]:
     maps = codec.maps
     reach = np.full(len(codec.columns), np.inf)
     reach[codec.varying] = (SUSPECT_FENCES * maps.fence * maps.scale)[codec.varying]
-    far = np.argwhere((side.values < maps.centre - reach) | (side.values > maps.centre + reach))
+    low, high = maps.centre - reach, maps.centre + reach
+    if (side.values.min(axis=0) >= low).all() and (side.values.max(axis=0) <= high).all():
+        return []
+    far = np.argwhere((side.values < low) | (side.values > high))
     cells = [
         f"{side.table.locate(int(side.rows[i]))}, column {side.table.names[side.columns[j]]} "
         f"({side.values[i, j]:g})"
@@ -262,7 +284,7 @@ def _suspect_cells(side: _Side, codec: Codec) -> list[str]:
         f"{side.table.name}: far from the rest of their column are {'; '.join(cells)}{more}. They "
         "are kept, and set no scale. Empty any that stand for a missing value."
     )
-    return [note] if cells else []
+    return [note]
 
 
 def _encode_condition(

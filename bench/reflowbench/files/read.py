@@ -20,20 +20,25 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from reflowbench.errors import InputError, unknown
+from reflowbench.files.pictures import Pictures, read_folder, resized
 from reflowbench.files.rows import data_rows
 from reflowbench.files.table import (
     Rows,
     Table,
     check_size,
     column_names,
+    listing,
     numbered_names,
     to_numbers,
 )
 from reflowbench.files.text import parse_text, read_text
+from reflowbench.images import ImageShape
 
 Data: TypeAlias = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
 
 TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
+# The one column of a folder of pictures: the subfolder that each lies in.
+SUBFOLDER = "folder"
 _DAMAGED = (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error, csv.Error)
 
 
@@ -46,9 +51,10 @@ def read(
     header: bool | None = None,
     array: str | None = None,
     aside: Collection[object] = (),
+    size: int | None = None,
 ) -> Table:
     """`role` is what messages call data that have no file name. `aside` names the arrays of an
-    .npz that other options use.
+    .npz that other options use. `size` is the side that a folder's pictures are brought to.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal is '.' or ','; got {decimal!r}.")
@@ -65,8 +71,10 @@ def read(
             f"The {role} is a {type(data).__name__}; pass a path, a numpy array or a DataFrame."
         )
     path = Path(data).expanduser()
+    if path.is_dir():
+        return _from_pictures(str(path), read_folder(path, size))
     if not path.is_file():
-        raise InputError(f"{path} is not a file: check the {role}'s path.")
+        raise InputError(f"{path} is not a file or a folder: check the {role}'s path.")
     with _blamed_on(path):
         if path.name.lower().removesuffix(".gz").endswith(TEXT_ENDINGS):
             return read_text(path, delimiter, decimal, header)
@@ -84,7 +92,7 @@ def read(
                 return _read_npz(path, array, aside)
     raise InputError(
         f"{path}: the formats are {', '.join(TEXT_ENDINGS)} (each also with .gz), .xlsx, .parquet, "
-        ".npy and .npz."
+        ".npy and .npz. For pictures, name the folder that holds them."
     )
 
 
@@ -94,8 +102,37 @@ def read_rows(
     """The table, those of its rows that are data, and notes on both. `layout` goes to `read`."""
     table = read(data, role, **layout)
     table = _transposed(table) if transpose else table
+    table = _resized(table, size) if (size := layout.get("size")) is not None else table
     rows, left_out = data_rows(table)
     return table, rows, [*table.notes, *left_out]
+
+
+def _from_pictures(name: str, pictures: Pictures) -> Table:
+    def subfolders() -> Table:
+        if loose := [path for path in pictures.paths if len(path.parts) == 1]:
+            raise InputError(f"{name}: {listing(loose, 3)} lie(s) in no subfolder, so in no class.")
+        return from_frame(name, pd.DataFrame({SUBFOLDER: [p.parts[0] for p in pictures.paths]}))
+
+    return replace(
+        _from_array(name, pictures.pixels),
+        locate=lambda row: f"file {pictures.paths[row]}",
+        notes=pictures.notes,
+        beside={SUBFOLDER: subfolders},
+    )
+
+
+def _resized(table: Table, side: int) -> Table:
+    if not (image := ImageShape.of(table.image_shape)) or not table.image_shape:
+        raise InputError(f"size applies to pictures, and {table.name} holds none.")
+    if image.height == image.width == side:
+        return table
+    check_size(f"{table.name}, at size {side},", len(table) * image.channels * side**2)
+    pixels = resized(table.numbers.reshape(-1, *table.image_shape), side)
+    note = (
+        f"{table.name}: cropped its pictures of {image.width} × {image.height} pixels to the "
+        f"centre, and scaled them to {side} × {side}."
+    )
+    return replace(_from_array(table.name, pixels), notes=(note,), beside=table.beside)
 
 
 def _transposed(table: Table) -> Table:

@@ -1,6 +1,7 @@
 """Save generated samples."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -9,18 +10,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
 from reflowbench.errors import InputError
 from reflowbench.files.codec import Codec
 from reflowbench.files.kinds import WHOLE_KINDS
 from reflowbench.files.read import unused_name
+from reflowbench.files.sheets import as_bytes, sheet
+
+SHEET, FOLDER = PICTURES = (".png", "")
 
 
 def check_output(path: str | Path) -> None:
     """Raise now what `write_samples` would raise for this path after the work is done."""
     path = Path(path).expanduser()
-    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".npy"):
-        raise InputError(f"{path}: samples are written as .csv, .tsv, .parquet or .npy.")
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".npy", *PICTURES):
+        raise InputError(
+            f"{path}: samples are written as .csv, .tsv, .parquet or .npy, and pictures also as a "
+            ".png sheet or, under a name with no ending, as a folder."
+        )
     if os.path.lexists(path):
         raise InputError(f"{path} exists already. Remove it or choose another name.")
 
@@ -44,9 +52,17 @@ def write_samples(
     if samples.shape[1:] != shape:
         raise InputError(f"Expected samples of shape {shape}; got an array of {samples.shape}.")
     suffix = path.suffix.lower()
-    content = samples if suffix == ".npy" else _table(samples, codec, carried, condition, times)
+    content: Any = samples
+    if suffix in PICTURES:
+        content = as_bytes(samples.reshape(-1, *codec.shape), codec)
+        content = sheet(content, len(times) if times else None) if suffix == SHEET else content
+    elif suffix != ".npy":
+        content = _table(samples, codec, carried, condition, times)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if suffix == FOLDER:
+            _save_folder(path, content)
+            return
         file = path.open("xb")
         try:
             with file:
@@ -58,8 +74,20 @@ def write_samples(
         raise InputError(f"{path} cannot be written: {error}.") from error
 
 
+def _save_folder(folder: Path, pictures: NDArray[np.uint8]) -> None:
+    folder.mkdir()
+    try:
+        for i, picture in enumerate(pictures):
+            Image.fromarray(picture).save(folder / f"{i:0{len(str(len(pictures) - 1))}}.png")
+    except BaseException:
+        shutil.rmtree(folder)
+        raise
+
+
 def _save(file: IO[bytes], content: Any, suffix: str) -> None:
-    if suffix == ".npy":
+    if suffix == SHEET:
+        content.save(file, "PNG")
+    elif suffix == ".npy":
         np.save(file, content, allow_pickle=False)
     elif suffix == ".parquet":
         content.to_parquet(file, index=False)

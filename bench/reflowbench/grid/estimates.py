@@ -22,7 +22,10 @@ def training_seconds(stage: Stage) -> float:
 def evaluation_seconds(stage: Stage, evaluation: Evaluation) -> float:
     points = evaluation.points_for(stage.dataset.dimension)
     solves = len(evaluation.solvers) * len(evaluation.nfe)
-    calls = points * (400 + len(evaluation.solvers) * sum(evaluation.nfe))
+    calls = points * (
+        100 * (1 if stage.dataset.is_pictures else 4)
+        + len(evaluation.solvers) * sum(evaluation.nfe)
+    )
     pairs = max(8 * points, 8 * (coupling_batch(stage.method) or 0)) * _pair_seconds(stage)
     matching = prices.assignment_seconds(solves, points, stage.dataset.dimension)
     return 0.2 + calls * _call_seconds(stage) + matching + pairs
@@ -42,6 +45,8 @@ def _call_seconds(stage: Stage) -> float:
     """One point through a network like the default one."""
     dim, width = stage.dataset.dimension, stage.network.settings(stage.inputs).get("width")
     width = width if isinstance(width, int) else 128
+    if stage.dataset.is_pictures and (image := stage.inputs.image):
+        return 30 * width**2 * image.height * image.width * prices.FLOP
     return 3 * (4 * width**2 + 2 * width * dim + 2 * dim**2) * prices.FLOP + 2e-7
 
 

@@ -17,8 +17,10 @@ import joblib
 import torch
 
 import reflowbench
+from reflowbench.files.packed import Packed
 from reflowbench.grid.syntax import behaviour, outline
-from reflowbench.ownership import REPORT_LEDGER, RESULTS_LEDGER, file_hash
+from reflowbench.ledgers import is_output
+from reflowbench.ownership import file_hash
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset
 from reflowbench.plugins.loading import loaded_source
@@ -40,7 +42,8 @@ def data_digest(dataset: Dataset) -> str | None:
         return None
     draws = [split[part] for split in dataset.splits if split for part in PARTS]
     tensors = [x for draw in draws for x in (draw.points, draw.condition) if x is not None]
-    arrays = [x.numpy() for x in (*tensors, *(rows for _, _, rows in dataset.between()))]
+    tensors += [rows for _, _, rows in dataset.between()]
+    arrays = [x.values if isinstance(x, Packed) else x.numpy() for x in tensors]
     # The units too: the same standardised numbers may stand for other data.
     unit = dataset.restore(torch.linspace(0, 1, 2)[:, None].repeat(1, dataset.dimension))
     return joblib.hash([*arrays, unit.numpy()])
@@ -307,8 +310,7 @@ def _files_under(value: object) -> dict[str, Path]:
     files: dict[str, Path] = {}
     seen = set()
     for place, folders, names in os.walk(root, followlinks=True):
-        is_output = place != root and (RESULTS_LEDGER in names or REPORT_LEDGER in names)
-        if is_output or os.path.realpath(place) in seen:
+        if (place != root and is_output(names)) or os.path.realpath(place) in seen:
             folders.clear()
             continue
         seen.add(os.path.realpath(place))

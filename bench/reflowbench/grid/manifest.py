@@ -52,7 +52,7 @@ def manifest(plan: Plan, name: str) -> dict[str, Any]:
     shared = plan.study.model_dump(exclude={"datasets", "methods", "training", "extra", "plugins"})
     shared["evaluation"] |= {
         "metrics": [spec_of(metric, complete=True) for metric in plan.metrics],
-        "features": spec_of(plan.features, complete=True),
+        "features": plan.features and spec_of(plan.features, complete=True),
     }
     first, *extra = (block | {"training": _written(block["training"])} for block in plan.blocks)
     files = [str(path.resolve()) for path in plan.registry.files]
@@ -121,7 +121,8 @@ def _protocol(stage: Stage) -> dict[str, Any]:
     own = stage.network.settings(stage.inputs).items()
     network |= {k: v if isinstance(v, int | float) else str(v) for k, v in own}  # type: ignore[misc]
     settings = stage.training.model_dump(exclude={"network", "width", "depth"}, exclude_none=True)
-    return network | settings | {"learning_rate": stage.learning_rate}
+    worked_out = {"learning_rate": stage.learning_rate, "features": spec_of(stage.features)}
+    return network | settings | worked_out
 
 
 def _written(training: dict[str, Any]) -> dict[str, Any]:

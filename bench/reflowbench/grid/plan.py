@@ -1,8 +1,9 @@
 """A study resolved to plugins, and expanded to the stages that train them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from reflowbench.grid.protocols import Protocol, protocols
 from reflowbench.grid.study import Block, Study
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import draw_target
+from reflowbench.plugins.features import default_features
 from reflowbench.plugins.method import Method, ancestry, coupling_batch
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import MAX_CELLS, parse, resolve, spec_of
@@ -64,29 +66,35 @@ class Plan:
     warnings: list[str] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
-        study, evaluation = self.study, self.study.evaluation
+        study = self.study
         self.seeds = sorted(set(study.seeds))
         self.registry = Registry(study.plugins)
         self.warnings += [f"Ignored {path}: {why}" for path, why in self.registry.broken.items()]
-        self.metrics = self._resolve(evaluation.metrics, "metric")
-        self.features, *others = self._resolve([evaluation.features], "cost")
-        if others:
-            raise InputError("evaluation.features takes one cost, not a list.")
-        _require_skippable(evaluation.skip)
-
         self._prints = prints = Fingerprints()
+        self.metrics = self._resolve(study.evaluation.metrics, "metric")
+        self.features = None
+        if study.evaluation.features is not None:
+            self.features, *others = self._resolve([study.evaluation.features], "cost")
+            if others:
+                raise InputError("evaluation.features takes one cost, not a list.")
+        _require_skippable(study.evaluation.skip)
+
+        keys = [self._add_datasets(block) for block in (study, *study.extra)]
+        if pictures := [dataset for dataset in self.datasets.values() if dataset.is_pictures]:
+            lean = study.evaluation.for_pictures(any(one.condition_width for one in pictures))
+            self.study = study = study.model_copy(update={"evaluation": lean})
         self.code = {
             "training": prints.of_module("reflowbench.training.loop"),
             "evaluation": prints.of_module("reflowbench.analysis.evaluate"),
         }
         # Snapshots are chosen by the score, so training depends on its features.
-        self.training_key = digest(self.code["training"], prints.of_value(self.features))
-        measuring = evaluation.model_dump(exclude={"sweep_batch", "metrics", "features"})
+        features = prints.of_value(self.features), prints.of_module(default_features.__module__)
+        self.training_key = digest(self.code["training"], features)
+        measuring = study.evaluation.model_dump(exclude={"sweep_batch", "metrics", "features"})
         added = [prints.of_value(metric) for metric in self.metrics]
         self.evaluation_key = digest(self.code["evaluation"], measuring, added)
 
         blocks = [study, *study.extra]
-        keys = [self._add_datasets(block) for block in blocks]
         self.dataset_labels = dataset_names(self.datasets)
         self._count = 0
         self.blocks = [self._add_block(*block) for block in zip(blocks, keys, strict=True)]
@@ -127,22 +135,22 @@ class Plan:
         """Add the block's nodes, and return it with every spec complete."""
         methods = self._resolve(block.methods or self.study.methods, "method")
         own = {} if block is self.study else block.training
-        axes = (
-            dataset_keys,
-            protocols(self.study.training, own, self.registry),
-            methods,
-            block.steps or self.study.steps,
-        )
-        self._count += len(self.seeds) * len(axes[0]) * len(axes[1]) * len(axes[2]) * len(axes[3])
+        steps = block.steps or self.study.steps
+        suited = cache(partial(protocols, self.study.training, own, self.registry))
+        axes = {
+            key: (suited(self.datasets[key].is_pictures), methods, steps) for key in dataset_keys
+        }
+        self._count += len(self.seeds) * sum(math.prod(map(len, own)) for own in axes.values())
         self._require_within_limit(self._count)
-        for cell in product(*axes):
-            self._add(*cell)
+        for key, own_axes in axes.items():
+            for cell in product(*own_axes):
+                self._add(key, *cell)
         return {
             "datasets": [
                 spec_of(self.datasets[key], complete=True, lists=True) for key in dataset_keys
             ],
             "methods": [spec_of(method, complete=True, lists=True) for method in methods],
-            "steps": axes[3],
+            "steps": steps,
             "training": block.training,
         }
 
@@ -170,7 +178,8 @@ class Plan:
 
     def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
         dataset = self.datasets[dataset_key]
-        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, self.features)
+        features = self.features or default_features(dataset)
+        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, features)
         where = self.dataset_labels[dataset_key] | {"training": protocol.label}
         if reason := stage.unsuited():
             skip = where | {"method": spec_of(method), "reason": reason}

@@ -24,19 +24,22 @@ class Protocol:
 
 
 def protocols(
-    shared: Mapping[str, Any], own: Mapping[str, Any], registry: Registry
+    shared: Mapping[str, Any], own: Mapping[str, Any], registry: Registry, pictures: bool
 ) -> list[Protocol]:
     settings, found = {**shared, **own}, []
     swept = [
         key for key, value in settings.items() if isinstance(value, list | tuple) or key in own
     ]
     for training in trainings(settings):
-        networks = resolve_networks(training.network, registry)
+        default = "unet" if pictures else "preconditioned"
+        networks = resolve_networks(training.network or default, registry)
         for network in networks:
             values = dict(training) | {"network": network_spec(network)}
             shown = dict.fromkeys([*swept, *["network"] * (len(networks) > 1)])
             label = ", ".join(f"{key}={values[key]}" for key in shown)
-            found.append(Protocol(training, _with_shorthand(network, training), label))
+            found.append(
+                Protocol(training.suited_to(network), _with_shorthand(network, training), label)
+            )
     return found
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from reflowbench.analysis.metric import Metric
     from reflowbench.analysis.yardstick import Yardstick
 
-YARDSTICKS_KEPT = 32
+YARDSTICKS_KEPT, VALUES_KEPT = 32, 2**25
 _receiver = Receiver()
 _yardsticks: dict[tuple[str, int], "Yardstick"] = {}
 
@@ -119,7 +119,8 @@ def evaluate_seed(
     start, device = perf_counter(), worker.device
     with full_precision():
         if (key := (yardstick_key, seed)) not in _yardsticks:
-            if len(_yardsticks) == YARDSTICKS_KEPT:
+            held = sum(one.heldout.points.numel() for one in _yardsticks.values())
+            if len(_yardsticks) == YARDSTICKS_KEPT or held > VALUES_KEPT:
                 del _yardsticks[next(iter(_yardsticks))]
             scorer = make_scorer(stage.dataset, stage.features, device)
             _yardsticks[key] = Yardstick(stage.dataset, scorer, evaluation, seed)

@@ -31,7 +31,7 @@ class Units:
     @classmethod
     def of(cls, dataset: Dataset) -> "Units":
         split = splits_of(dataset)[0]
-        rows = split.rows() if split else None
+        rows = split.rows()[:] if split else None
         noise = not split and type(dataset).source in (Dataset.source, FiniteDataset.source)
         conditions = None
         if dataset.condition_width:

@@ -15,10 +15,13 @@ KINDS = {
     "Dataset": "data set",
     "FiniteDataset": "data set",
     "Cost": "cost",
+    "Features": "cost",
     "Network": "network",
     "Module": "network",
     "Metric": "metric",
 }
+# The modules beside this one that hold built-in plugins.
+OWN_MODULES = ("cost", "features")
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ def builtin_files() -> list[Path]:
         for package in ("methods", "datasets", "networks")
         for folder in import_module(f"reflowbench.{package}").__path__
     ]
-    files = [path for folder in folders for path in sorted(folder.glob("[!_.]*.py"))]
-    return [*files, Path(__file__).with_name("cost.py")]
+    files = [path for folder in folders for path in sorted(folder.glob("[!.]*.py"))]
+    return [*files, *(Path(__file__).with_name(f"{name}.py") for name in OWN_MODULES)]
 
 
 def read_catalogue(plugin_files: Sequence[Path] = ()) -> Catalogue:
@@ -69,8 +72,11 @@ def read_catalogue(plugin_files: Sequence[Path] = ()) -> Catalogue:
             broken[path] = f"{type(error).__name__}: {error}"
         else:
             classes += [(path, node) for node in body if isinstance(node, ast.ClassDef)]
-    entries = [entry for entry in _entries(classes) if not entry.class_name.startswith("_")]
-    return Catalogue(entries, broken)
+    # A built-in file whose name starts with _ may hold a plugin's parent, but no plugin.
+    helpers = {path.resolve() for path in builtin_files() if path.name.startswith("_")}
+    helpers -= {path.resolve() for path in plugin_files}
+    entries = [e for e in _entries(classes) if e.class_name[0] != "_" and e.path not in helpers]
+    return Catalogue(entries, {path: why for path, why in broken.items() if path not in helpers})
 
 
 def _entries(classes: list[tuple[Path, ast.ClassDef]]) -> Iterator[Entry]:

@@ -5,6 +5,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench.plugins.base import Plugin
+from reflowbench.plugins.dataset import Dataset
 from reflowbench.scoring.robust import principal_axes
 
 
@@ -18,6 +19,10 @@ class Cost(Plugin):
     def fit(self, x1: Tensor) -> dict[str, Tensor]:
         """Learn the map from the training targets."""
         return {}
+
+    def fitted_to(self, x1: Tensor, dataset: Dataset) -> dict[str, Tensor]:
+        """What methods and the score call: `fit`, unless the map needs the data set."""
+        return self.fit(x1)
 
     def embed(self, batches: Tensor, fitted: dict[str, Tensor]) -> Tensor:
         """`features` of a stack of batches, (k, n, d) -> (k, n, any)."""

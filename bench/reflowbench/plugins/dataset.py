@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from reflowbench.errors import InputError
 from reflowbench.files.codec import Codec
+from reflowbench.files.packed import Packed
+from reflowbench.images import ImageShape
 from reflowbench.plugins.base import Plugin
-from reflowbench.randomness import draw_rows, stream
-from reflowbench.scoring.draw import Draw
+from reflowbench.randomness import stream
+from reflowbench.scoring.draw import Draw, Pool
 from reflowbench.splitting import split_rows
 
 Field = Callable[[Tensor, float], Tensor]
@@ -53,6 +55,16 @@ class Dataset(Plugin):
         if condition is None or condition.is_floating_point():
             return ()
         return tuple(map(str, range(int(condition.max()) + 1)))
+
+    def image_shape(self) -> tuple[int, ...] | None:
+        """Where points are flattened pictures, their shape: (H, W), (H, W, C) or (C, H, W)."""
+        return None
+
+    @property
+    def is_pictures(self) -> bool:
+        """Whether the defaults for pictures apply: the U-Net, and a score in features."""
+        image = ImageShape.of(self.image_shape())
+        return image is not None and not image.is_tiny
 
     @cached_property
     def condition_width(self) -> int:
@@ -105,7 +117,10 @@ class Dataset(Plugin):
 
     def images(self, x: Tensor) -> Tensor | None:
         """Samples as pictures in [0, 1], (n, height, width) or (n, height, width, 3)."""
-        return None
+        if not (image := ImageShape.of(self.image_shape())):
+            return None
+        real = self.snap(self.target(256, stream("shape")))
+        return image.for_display(((x - real.min()) / (real.max() - real.min())).clamp(0, 1))
 
     def codec(self) -> Codec | None:
         """`restore` in a form that can be stored; None unless it scales and shifts each value."""
@@ -138,9 +153,9 @@ class Split:
     With no `validation`, it is taken from `train`. `condition` has the same parts, row for row.
     """
 
-    train: Tensor
-    heldout: Tensor
-    validation: Tensor | None = None
+    train: Tensor | Packed
+    heldout: Tensor | Packed
+    validation: Tensor | Packed | None = None
     condition: "Split | None" = None
 
     @classmethod
@@ -149,18 +164,19 @@ class Split:
         whole = Draw(torch.as_tensor(points).float(), condition)
         return _assemble(*_split(whole, heldout, VALIDATION * (1 - heldout)))
 
-    def __getitem__(self, part: Part) -> Draw:
-        return Draw(getattr(self, part), getattr(self.condition, part, None))
+    def __getitem__(self, part: Part) -> Pool:
+        return Pool(getattr(self, part), getattr(self.condition, part, None))
 
-    def rows(self) -> Tensor:
+    def rows(self) -> Tensor | Packed:
         """All of them, the held-out ones first."""
-        return torch.cat([self[part].points for part in PARTS[::-1]])
+        parts: list[Any] = [self[part].points for part in PARTS[::-1]]
+        return Packed.joined(parts) if isinstance(self.train, Packed) else torch.cat(parts)
 
     def completed(self) -> "Split":
         if self.validation is not None:
             return self
-        train, validation, _ = _split(self["train"], 0, VALIDATION)
-        return _assemble(train, validation, self["heldout"])
+        train, validation, _ = _split(self["train"][:], 0, VALIDATION)
+        return _assemble(train, validation, self["heldout"][:])
 
 
 def _split(whole: Draw, heldout: float, validation: float) -> list[Draw]:
@@ -197,7 +213,7 @@ class FiniteDataset(Dataset):
         return splits
 
     def target(self, n: int, rng: torch.Generator) -> Tensor:
-        return draw_rows(self.splits[1].train, n, rng)
+        return self.splits[1]["train"].resample(n, rng).points
 
     def conditional_target(self, n: int, rng: torch.Generator) -> tuple[Tensor, Tensor | None]:
         if self.splits[1].condition is None:
@@ -207,9 +223,9 @@ class FiniteDataset(Dataset):
 
     def source(self, n: int, rng: torch.Generator) -> Tensor:
         split = self.splits[0]
-        return draw_rows(split.train, n, rng) if split else super().source(n, rng)
+        return split["train"].resample(n, rng).points if split else super().source(n, rng)
 
     @cached_property
     def _some_conditions(self) -> Tensor | None:
         split = self.splits[1].condition
-        return split.rows() if split else None
+        return split.rows()[:] if split else None

@@ -12,10 +12,12 @@ from reflowbench.randomness import stream
 from reflowbench.scoring.draw import Draw
 
 CLASS_DRAWS = 2**17
+VALUES_HELD = 2**23
 # What a method may ask of real data, besides draws and plain values.
 DESCRIPTIONS = (
     "classes",
     "column_names",
+    "image_shape",
     "units",
     "restore",
     "w2_squared",
@@ -55,10 +57,15 @@ def distinct_targets(dataset: Dataset, part: Part, most: int, rng: torch.Generat
     split = splits_of(dataset)[1]
     if split is None:
         return draw_target(dataset, part, most, rng)
-    rows = split[part]
-    rows = rows[torch.randperm(len(rows), generator=stream("distinct"))[:most].sort().values]
+    pool = split[part]
+    rows = pool[torch.randperm(len(pool), generator=stream("distinct"))[:most].sort().values]
     points = _checked(dataset, "target", rows.points, len(rows))
     return Draw(points, _condition(dataset, rows.condition, len(rows)))
+
+
+def rows_to_hold(dataset: Dataset, most: int) -> int:
+    """Fewer than `most` where that many points would crowd a worker's memory."""
+    return min(most, max(VALUES_HELD // dataset.dimension, 2048))
 
 
 def starting_points(dataset: Dataset, part: Part, most: int, rng: torch.Generator) -> Draw:

@@ -128,6 +128,8 @@ class Method(Plugin):
     """Whether the coupling keeps the source independent of a condition that is a vector."""
     takes_step: ClassVar[bool] = False
     """Whether `loss` and `generate` tell the model the length of its step."""
+    prepares_on_sample: ClassVar[bool] = False
+    """Whether, of a set of pictures, a few thousand are enough for `prepare`."""
     approach: ClassVar[str | None] = None
     """What verdicts call it. None is "coupling", or its name if it has a teacher or a loss."""
     coupled_by: ClassVar[str | None] = None

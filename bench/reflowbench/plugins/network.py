@@ -1,14 +1,17 @@
 """The contract of a network plugin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
+from reflowbench.images import ImageShape
 from reflowbench.plugins.base import Plugin
 from reflowbench.randomness import Sampler
+
+Optimiser = Literal["adamw", "adam", "sgd", "muon"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class Inputs:
     """Whether the method also passes `step`, the length of the step that is about to be taken."""
     rows: int | None = None
     """The number of training rows; None where fresh ones never run out."""
+    image_shape: Sequence[int] | None = None
+    """One sample's shape as the data have it, where samples are pictures."""
+
+    @property
+    def image(self) -> ImageShape | None:
+        """The pictures' `channels`, `height` and `width`."""
+        return ImageShape.of(self.image_shape)
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,11 @@ class Network(Plugin):
 
     stackable: ClassVar[bool] = False
     """Whether the module works under torch.vmap and in a CUDA graph, which speeds up a GPU."""
+    takes_images: ClassVar[bool] = False
+    """Whether the module takes and returns pictures, (n, C, H, W), in place of (n, d)."""
+    default_batch: ClassVar[int] = 256
+    default_optimiser: ClassVar[Optimiser] = "adamw"
+    """With `default_batch`, what it is trained with unless the study says otherwise."""
 
     def build(self, inputs: Inputs) -> nn.Module:
         """A fresh module. The harness seeds torch's global generator, here and for dropout."""

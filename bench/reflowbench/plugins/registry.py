@@ -1,10 +1,10 @@
 """From a plugin's name to its class. A file runs only when one of its plugins is asked for."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 from reflowbench.errors import InputError, blamed_on, unknown
-from reflowbench.plugins import cost
 from reflowbench.plugins.catalogue import KINDS, Entry, read_catalogue, snake_case
 from reflowbench.plugins.loading import load_file
 
@@ -44,8 +44,8 @@ class Registry:
 
 def load_entry(entry: Entry) -> type:
     with blamed_on(str(entry.path)):
-        own = entry.path == Path(cost.__file__).resolve()
-        module = cost if own else load_file(entry.path)
+        own = entry.path.parent == Path(__file__).resolve().parent
+        module = import_module(f"{__package__}.{entry.path.stem}") if own else load_file(entry.path)
         return getattr(module, entry.class_name)
 
 

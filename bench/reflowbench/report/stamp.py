@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from reflowbench.ownership import REPORT_LEDGER, Ledger, replace_report
+from reflowbench.ledgers import REPORT_LEDGER
+from reflowbench.ownership import Ledger, replace_report
 from reflowbench.results import FILES
 
 STAMP = REPORT_LEDGER

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from reflowbench.files.packed import Packed
 from reflowbench.randomness import draw_rows
 
 
 @dataclass(frozen=True)
-class Draw:
-    points: Tensor
+class Pool:
+    """Rows to draw from. Indexing gives a Draw."""
+
+    points: Tensor | Packed
     """(n, d)"""
     condition: Tensor | None = None
     """Class indices (n,), or vectors (n, c)."""
@@ -21,13 +24,18 @@ class Draw:
     def __getitem__(self, rows: slice | Tensor) -> "Draw":
         return Draw(self.points[rows], None if self.condition is None else self.condition[rows])
 
-    def to(self, device: torch.device) -> "Draw":
-        condition = None if self.condition is None else self.condition.to(device)
-        return Draw(self.points.to(device), condition)
-
     def resample(self, n: int, rng: torch.Generator) -> "Draw":
         """n rows in random order; a row repeats only after all have been used."""
         return self[draw_rows(torch.arange(len(self)), n, rng)]
+
+
+@dataclass(frozen=True)
+class Draw(Pool):
+    points: Tensor
+
+    def to(self, device: torch.device) -> "Draw":
+        condition = None if self.condition is None else self.condition.to(device)
+        return Draw(self.points.to(device), condition)
 
 
 def concatenate(draws: list[Draw]) -> Draw:

@@ -1,21 +1,50 @@
-"""Measuring in true float32, whatever a GPU's container or a user's script has switched on."""
+"""Measuring in true float32, and training in bfloat16 where the processor has it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import torch
 
+_reduced = ContextVar("reduced", default=False)
+
 
 @contextmanager
 def full_precision() -> Iterator[None]:
+    """Whatever a GPU's container or a user's script has switched on."""
     backends: Any = torch.backends
     switches = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"
     try:
-        yield
+        with allow_bfloat16(False):
+            yield
     finally:
         for switch, precision in zip(switches, before, strict=True):
             switch.fp32_precision = precision
+
+
+@contextmanager
+def allow_bfloat16(allowed: bool) -> Iterator[None]:
+    token = _reduced.set(allowed)
+    try:
+        yield
+    finally:
+        _reduced.reset(token)
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """For the layers of a network that bear bfloat16. It acts only where the harness allows it."""
+    enabled = _reduced.get() and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -101,7 +101,8 @@ class Scorer:
         design = torch.cat([given - given.mean(0), torch.ones_like(points[:, :1])], 1).double()
         means = (design @ (torch.linalg.pinv(design, rtol=1e-6) @ points.double())).float()
         # A random combination of the residuals is Gaussian with their covariance, at any rank.
-        root = torch.linalg.qr((points - means) / len(points) ** 0.5, mode="r").R
+        root = (points - means) / len(points) ** 0.5
+        root = torch.linalg.qr(root, mode="r").R if 2 * root.shape[1] < len(root) else root
         noise = torch.randn(n, len(root), generator=rng).to(root) @ root
         centres = Draw(means, fitted.condition)[torch.randint(len(means), (n,), generator=rng)]
         return Draw(centres.points + noise, centres.condition)

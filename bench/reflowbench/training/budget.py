@@ -30,7 +30,7 @@ SLACK = 0.015
 def open_account(pairs: PairStream, teacher: Run | None) -> None:
     """Prepare the method, charge it for that and for any pool, and fix its number of steps."""
     stage, run, schedule = pairs.stage, pairs.run, pairs.schedule
-    prepare = partial(pairs.prepare, pairs.training_set)
+    prepare = partial(pairs.prepare, pairs.rows_to_prepare())
     run.ledger.seconds_pair += sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
     drawing, batch = prices.drawing_seconds(stage.dataset.dimension), stage.training.batch
     taught_by = stage.teacher()

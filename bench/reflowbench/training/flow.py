@@ -1,5 +1,6 @@
 """A model and the rule by which it is sampled."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -11,17 +12,19 @@ from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.method import Method, Model, defines
 from reflowbench.plugins.network import Inputs
 from reflowbench.scoring.draw import as_vectors
+from reflowbench.scoring.precision import allow_bfloat16
 
-# On a CPU, this many points at a time stay in the cache.
-POINTS_AT_ONCE = 1024
+# On a CPU, no more points and values than these at a time stay in the cache.
+POINTS_AT_ONCE, VALUES_AT_ONCE = 1024, 2**16
 
 
 class NetworkModel(nn.Module):
     """A network's module as methods call it: with times as numbers and classes as indices."""
 
-    def __init__(self, module: nn.Module, inputs: Inputs) -> None:
+    def __init__(self, module: nn.Module, inputs: Inputs, takes_images: bool = False) -> None:
         super().__init__()
         self.module, self.inputs = module, inputs
+        self.image = inputs.image if takes_images else None
 
     def forward(
         self,
@@ -42,10 +45,13 @@ class NetworkModel(nn.Module):
         # What a loss computes without gradients is a target, which dropout must not blur.
         if (training := self.training and torch.is_grad_enabled()) != self.module.training:
             self.module.train(training)
-        velocity = self.module(x, _column(t, x), **extras)
-        if velocity.shape != x.shape:
+        given = self.image.unflatten(x) if self.image else x
+        # Nor must rounding: MeanFlow's target is a small difference of two calls.
+        with allow_bfloat16(False) if self.training and not training else nullcontext():
+            velocity = self.module(given, _column(t, x), **extras)
+        if velocity.shape != given.shape:
             raise ValueError(f"{type(self.module).__name__}.forward must return the shape of x.")
-        return velocity
+        return self.image.flatten(velocity) if self.image else velocity
 
 
 def _column(value: float | Tensor, x: Tensor) -> Tensor:
@@ -107,7 +113,7 @@ class Flow:
 
 
 def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:
-    size = POINTS_AT_ONCE if x.is_cpu else 64 * POINTS_AT_ONCE
+    size = min(max(VALUES_AT_ONCE // x.shape[1], 16), POINTS_AT_ONCE) * (1 if x.is_cpu else 16)
     return [
         (x[at : at + size], None if condition is None else condition[at : at + size])
         for at in range(0, len(x), size)

@@ -11,11 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reflowbench.plugins.draws import training_rows
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
 from reflowbench.randomness import seeded, stream
-from reflowbench.scoring.precision import full_precision
+from reflowbench.scoring.precision import allow_bfloat16, full_precision
 from reflowbench.training.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
@@ -27,6 +26,8 @@ from reflowbench.training.validation import Validator, make_scorer
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
 MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)
 FEWEST_STEPS = 50
+# Rows that have been seen fewer times than this have not been memorised.
+SAFE_EPOCHS = 8
 
 
 def stackable(stage: Stage) -> bool:
@@ -58,12 +59,13 @@ def train(
         if not resume:
             pairs.run.seed = pairs.seed
             open_account(pairs, teacher)
-        pairs.fill_pool(counted=not resume)
+        with allow_bfloat16(stage.training.precision == "mixed"):
+            pairs.fill_pool(counted=not resume)
     # Only a coupling that had to be timed can give seeds different lengths.
     steps = min(run.steps for run in runs)
     for run in runs:
         run.steps = steps
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool, allow_bfloat16(stage.training.precision == "mixed"):
         ahead = pool.map if threads > 1 and streams[0].device != device else map
         _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)
     for run in runs:
@@ -158,14 +160,18 @@ class _Stack:
     def _scored(self) -> bool:
         """A mere teacher needs no curve, unless it may overfit."""
         stage = self.stage
-        return not stage.refit_steps and bool(stage.share == 1 or training_rows(stage.dataset))
+        return not stage.refit_steps and (stage.share == 1 or stage.epochs > SAFE_EPOCHS)
 
     def _marks(self, run: Run) -> set[int]:
         """The steps after which a snapshot is taken: at the same seconds for every method."""
         each = sum(run.step_seconds)
         opening = run.ledger.seconds - len(run.losses) * each
         # The earliest snapshots matter only where a few rows are soon overfitted.
-        marks = MARKS if training_rows(self.stage.dataset) else MARKS[3:]
+        marks = [
+            share
+            for share in MARKS
+            if share >= 1 / 8 or 2 * share * self.stage.epochs > SAFE_EPOCHS
+        ]
         total = run.budget or opening + run.steps * each
         steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
         steps += [run.steps // 6] * bool(run.ledger.seconds_teacher)
@@ -177,7 +183,7 @@ class _Stack:
         return [Validator(self.stage, pairs.seed, scorer, self.device) for pairs in self.streams]
 
     def _take_snapshots(self, stepper: Stepper, step: int, uncharged: int) -> None:
-        """Keep the best one on real data. Fresh data cannot be overfitted, so there the last."""
+        """Keep the last one, or where the rows may have been overfitted, the best."""
         for i, run in enumerate(pairs.run for pairs in self.streams):
             snapshot, keep = stepper.snapshot(i), True
             if self._scored:
@@ -190,7 +196,7 @@ class _Stack:
                 best = min(
                     (validator.badness(point.scores) for point in run.curve), default=math.inf
                 )
-                keep = not training_rows(self.stage.dataset) or validator.badness(scores) <= best
+                keep = self.stage.epochs <= SAFE_EPOCHS or validator.badness(scores) <= best
                 seconds = run.ledger.seconds + uncharged * sum(run.step_seconds)
                 run.curve.append(CurvePoint(step, seconds, scores))
             if keep:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from reflowbench.errors import InputError
-from reflowbench.plugins.draws import draw_source, draw_target, splits_of
-from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, lineage
+from reflowbench.files.packed import Packed
+from reflowbench.plugins.draws import draw_source, draw_target, rows_to_hold, splits_of
+from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, defines, lineage
 from reflowbench.randomness import draw_rows, stream
-from reflowbench.scoring.draw import Draw, concatenate
+from reflowbench.scoring.draw import Draw, Pool, concatenate
 from reflowbench.scoring.robust import Fence
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.flow import Flow
@@ -54,11 +55,11 @@ class PairStream:
             "target": lambda n, rng: draw_target(dataset, "train", n, rng),
         }
         self._fences = {
-            end: Fence(draw(PREPARED_POINTS, stream("fence")).points)
+            end: Fence(draw(rows_to_hold(dataset, PREPARED_POINTS), stream("fence")).points)
             for end, draw in self._draw.items()
         }
         split = splits_of(dataset)[1]
-        self._training_set = split and split["train"]
+        self._training_set: Pool | None = split["train"] if split else None
         if count := stage.training.points:
             fixed = {
                 end: draw(count, stream(seed, f"{end} set")) for end, draw in self._draw.items()
@@ -72,12 +73,12 @@ class PairStream:
         self.block_steps = self.block_size * self.schedule.reuse // batch
 
     @cached_property
-    def training_set(self) -> Draw:
-        rows = self._training_set or self.draw("target", PREPARED_POINTS, stream(self.seed, "set"))
-        kept, classes = (
-            rows[~self._fences["target"].beyond(rows.points)],
-            self.stage.dataset.classes(),
-        )
+    def training_set(self) -> Pool:
+        return self._training_set or self.draw("target", PREPARED_POINTS, stream(self.seed, "set"))
+
+    def _tame(self, rows: Draw) -> Draw:
+        kept = rows[~self._fences["target"].beyond(rows.points)]
+        classes = self.stage.dataset.classes()
         if classes and rows.condition is not None and kept.condition is not None:
             for label in set(rows.condition.tolist()) - set(kept.condition.tolist()):
                 raise InputError(
@@ -94,11 +95,21 @@ class PairStream:
         """Training points, but no wild ones: their gradients would rule."""
         return self._fences[end].replace_wild(self._draw[end](n, rng), rng)
 
-    def prepare(self, training_set: Draw) -> None:
-        """The method's work on the whole training set."""
-        self.coupler.prepare(training_set, self.rng("prepare", on_device=True))
-        if (share := len(training_set) / len(self._training_set or training_set)) < 1:
-            self.coupler.ctx.record(WILD_RECORD, 1 - share)
+    def rows_to_prepare(self) -> Draw:
+        """The training set without its wild rows. Pictures are unpacked only as far as needed."""
+        pool, method = self.training_set, self.stage.method
+        preparing = (one for one in (method, coupling_of(method)) if defines(one, "prepare"))
+        if isinstance(pool.points, Packed) and all(one.prepares_on_sample for one in preparing):
+            count = min(rows_to_hold(self.stage.dataset, PREPARED_POINTS), len(pool))
+            rows = pool.resample(count, stream("prepared"))
+        else:
+            rows = pool[:]
+        if len(kept := self._tame(rows)) < len(rows):
+            self.coupler.ctx.record(WILD_RECORD, 1 - len(kept) / len(rows))
+        return kept
+
+    def prepare(self, rows: Draw) -> None:
+        self.coupler.prepare(rows, self.rng("prepare", on_device=True))
         self.run.state = self.coupler.state
 
     def fill_pool(self, counted: bool) -> None:

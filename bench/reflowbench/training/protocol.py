@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from reflowbench.plugins.method import TimeDensity
+from reflowbench.plugins.network import Network, Optimiser
 
 DEFAULT_STEPS = 3000
 WARM_UP, COOL_DOWN = 0.03, 0.6
@@ -18,19 +19,29 @@ class Settings(BaseModel):
 
 
 class Training(Settings):
-    network: Any = "preconditioned"
-    """A network plugin as a spec, class or instance, or an nn.Module class or its name."""
+    network: Any = None
+    """A network plugin as a spec, class or instance, or an nn.Module class or its name.
+
+    None is `unet` for pictures, and otherwise `preconditioned`.
+    """
     width: PositiveInt | None = None
     depth: PositiveInt | None = None
     """With `width`, short for the network's fields of these names."""
     equal: Literal["compute", "steps"] = "compute"
     """What `steps` grants each method: the compute of that many plain steps, or steps a stage."""
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Optimiser = "adamw"
+    """This and `batch` are the network's own defaults, unless they are set."""
     learning_rate: PositiveFloat | None = None
     """The peak rate; None takes the network's."""
     beta2: Fraction = 0.99
     weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = None
+    """The largest norm of a gradient."""
+    warm_up: PositiveInt | None = None
+    """Steps over which the rate rises. None is 3% of them, or none if the rate is constant."""
     schedule: Literal["cooldown", "linear", "constant"] = "cooldown"
+    precision: Literal["mixed", "float32"] = "mixed"
+    """Mixed lets a network train some layers in bfloat16, where the processor has it."""
     average: Fraction = 0.04
     """Snapshots average the weights over about this share of the steps so far."""
     batch: PositiveInt = 256
@@ -40,9 +51,15 @@ class Training(Settings):
     points: PositiveInt | None = None
     """Train on a fixed draw of this many source and target points."""
 
+    def suited_to(self, network: Network) -> "Training":
+        own = {"batch": network.default_batch, "optimiser": network.default_optimiser}
+        return self.model_copy(
+            update={k: v for k, v in own.items() if k not in self.model_fields_set}
+        )
+
     def rate_factor(self, step: int, steps: int) -> float:
         """The rate over its peak: a warm-up, then a fall to 0, at once or after a flat stretch."""
         if self.schedule == "constant":
-            return 1
+            return min((step + 1) / (self.warm_up or 1), 1)
         falling = COOL_DOWN if self.schedule == "cooldown" else 1 - WARM_UP
-        return min((step + 1) / (WARM_UP * steps), 1, (1 - step / steps) / falling)
+        return min((step + 1) / (self.warm_up or WARM_UP * steps), 1, (1 - step / steps) / falling)

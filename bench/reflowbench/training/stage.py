@@ -8,7 +8,7 @@ from torch import Tensor
 
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.draws import splits_of
+from reflowbench.plugins.draws import splits_of, training_rows
 from reflowbench.plugins.method import Context, Method, Model, Pairs, ancestry, coupling_of, lineage
 from reflowbench.plugins.network import Inputs, Network
 from reflowbench.randomness import seeded, stream
@@ -38,13 +38,20 @@ class Stage:
         # A student sees its teacher's targets, which run out only if its sources do.
         limits = (source, None if self.method.teacher() else target, self.training.points)
         rows = min(filter(None, limits), default=None)
-        return Inputs(dataset.dimension, dataset.condition_width, self.method.takes_step, rows)
+        widths = dataset.dimension, dataset.condition_width
+        return Inputs(*widths, self.method.takes_step, rows, dataset.image_shape())
 
     @property
     def fixed_steps(self) -> int | None:
         """The stage's length, unless the budget decides it."""
         by_study = self.study_steps if self.training.equal == "steps" else None
         return self.refit_steps or self.method.schedule().steps or by_study
+
+    @property
+    def epochs(self) -> float:
+        """About how often the whole budget passes over the training rows; 0 on fresh draws."""
+        rows = training_rows(self.dataset)
+        return (self.fixed_steps or self.study_steps) * self.training.batch / rows if rows else 0
 
     @property
     def learning_rate(self) -> float:
@@ -59,6 +66,8 @@ class Stage:
         """Why the stage or one of its teachers cannot be trained."""
         dataset = self.dataset
         reasons = [method.unsuited(dataset) for method in ancestry(self.method)]
+        if self.network.takes_images and not self.inputs.image:
+            reasons.append(f"{self.network.name} takes pictures, and these data are not")
         for method in lineage(self.method):
             reasons.append(self.network.unsuited(replace(self.inputs, step=method.takes_step)))
             coupling = coupling_of(method)
@@ -73,7 +82,9 @@ class Stage:
     def model(self, seed: int = 0) -> NetworkModel:
         """With the initial weights that every method of this seed starts from."""
         with seeded(stream(seed, "weights")):
-            return NetworkModel(self.network.build(self.inputs), self.inputs)
+            return NetworkModel(
+                self.network.build(self.inputs), self.inputs, self.network.takes_images
+            )
 
     def loss(self, ctx: Context, model: Model, pairs: Pairs) -> Tensor:
         ctx.condition = pairs.condition

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
+from operator import not_
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from torch.optim.sgd import sgd
 
 from reflowbench.plugins.method import Model, Pairs
 from reflowbench.training.flow import NetworkModel
+from reflowbench.training.muon import muon, suits_muon
 from reflowbench.training.protocol import Training
 from reflowbench.training.run import Tensors
 
@@ -21,7 +24,7 @@ COMPANIONS = ("average", "first", "second")
 
 
 class Stepper:
-    """Seeds never interact: each has its own loss, and the optimisers work element by element."""
+    """Seeds never interact: each has its own loss, and the optimisers take each weight alone."""
 
     def __init__(
         self, models: Sequence[NetworkModel], loss: Loss, training: Training, taken: int
@@ -35,6 +38,7 @@ class Stepper:
         self.first, self.second = ([*map(torch.zeros_like, self.average)] for _ in range(2))
         self.rate, self.blend = (self.weights[0].new_zeros(()) for _ in range(2))
         self.counts = [self.rate + taken for _ in self.weights]
+        self.by_muon = [training.optimiser == "muon" and suits_muon(w) for w in self.weights]
 
     def __call__(self, batches: Sequence[Pairs], rate: float, blend: float) -> Tensor:
         """Take a step, move the average by `blend` towards it, and return each seed's loss."""
@@ -64,7 +68,7 @@ class Stepper:
         losses = self._losses(batches)
         gradients = torch.autograd.grad(losses.sum(), self.weights, materialize_grads=True)
         with torch.no_grad():
-            self._update([gradient.contiguous() for gradient in gradients])
+            self._update(self._clipped([gradient.contiguous() for gradient in gradients]))
             torch._foreach_lerp_(self.average, self.weights, [self.blend] * len(self.weights))
         return losses.detach()
 
@@ -85,6 +89,13 @@ class Stepper:
         parts = [torch.stack(part) for part in zip(*batches, strict=True) if part[0] is not None]
         return torch.vmap(one_seed, randomness="different")(stacked, *parts)
 
+    def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
+        if not (limit := self.training.clip):
+            return gradients
+        norms = torch.stack(torch._foreach_norm(gradients)).view(len(self.models), -1).norm(dim=1)
+        factors = (limit / norms).clamp_max(1).repeat_interleave(len(self.names))
+        return list(torch._foreach_mul(gradients, factors.unbind()))
+
     def _update(self, gradients: list[Tensor]) -> None:
         """By torch.optim's functions: its classes import a compiler, which takes a second."""
         training, weights = self.training, self.weights
@@ -96,8 +107,16 @@ class Stepper:
             return
         # The usual eps of 1e-8 would stop training on data of a tiny scale.
         shared |= {"beta1": 0.9, "beta2": training.beta2, "eps": 1e-15, "amsgrad": False}
-        shared |= {"decoupled_weight_decay": training.optimiser == "adamw"}
-        adam(weights, gradients, self.first, self.second, [], self.counts, **shared)
+        shared |= {"decoupled_weight_decay": training.optimiser != "adam"}
+        everything = (weights, gradients, self.first, self.second, self.counts)
+        *own, counts = (list(compress(x, map(not_, self.by_muon))) for x in everything)
+        if counts:
+            adam(own[0], own[1], own[2], own[3], [], counts, **shared)
+        if any(self.by_muon):
+            matrices, slopes, momenta = (list(compress(x, self.by_muon)) for x in everything[:3])
+            if training.weight_decay:
+                torch._foreach_mul_(matrices, 1 - self.rate * training.weight_decay)
+            muon(matrices, slopes, momenta, self.rate)
 
 
 class GraphStepper(Stepper):

@@ -8,26 +8,38 @@ from torch import Tensor
 
 from reflowbench.plugins.cost import Cost
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.draws import distinct_targets, starting_points, training_rows
+from reflowbench.plugins.draws import distinct_targets, rows_to_hold, starting_points, training_rows
 from reflowbench.randomness import stream
 from reflowbench.results import SAMPLING
 from reflowbench.scoring.draw import Draw
 from reflowbench.scoring.embedding import ROWS
+from reflowbench.scoring.precision import full_precision
 from reflowbench.scoring.score import Scorer
 from reflowbench.training.flow import Flow
 from reflowbench.training.stage import Stage
 
-SAMPLES, REAL_ROWS, FINE_NFE = 1024, 2048, 12
+SAMPLES, PICTURES, REAL_ROWS, FINE_NFE = 1024, 256, 2048, 12
 # Scores this close to the floor are all as good.
 INDIFFERENCE = 0.02
+_latest: list[tuple[Dataset, Cost, torch.device, Scorer]] = []
 
 
 def make_scorer(dataset: Dataset, features: Cost, device: torch.device) -> Scorer:
-    """The same for every seed and method. It judges points as the user would get them."""
+    """The same for every seed and method, so the latest one is kept."""
+    if not any(kept[0] is dataset and kept[1:3] == (features, device) for kept in _latest):
+        _latest.clear()
+        with full_precision(), torch.no_grad():
+            _latest.append((dataset, features, device, _fitted_scorer(dataset, features, device)))
+    return _latest[0][3]
+
+
+def _fitted_scorer(dataset: Dataset, features: Cost, device: torch.device) -> Scorer:
+    """It judges points as the user would get them."""
     rng = stream("scorer")
-    training = distinct_targets(dataset, "train", 2 * ROWS, rng)
+    training = distinct_targets(dataset, "train", rows_to_hold(dataset, 2 * ROWS), rng)
     training = training.resample(len(training), rng)
-    fitted = {name: value.to(device) for name, value in features.fit(training.points).items()}
+    fitted = features.fitted_to(training.points, dataset)
+    fitted = {name: value.to(device) for name, value in fitted.items()}
 
     def judged(x: Tensor) -> Tensor:
         return features.features(dataset.snap(x), fitted)
@@ -42,7 +54,8 @@ class Validator:
         rng, self._scorer = stream(seed, "validation"), scorer
         real = distinct_targets(stage.dataset, "validation", REAL_ROWS, rng)
         self._real = scorer.summarise(real.to(device))
-        self._start = starting_points(stage.dataset, "validation", SAMPLES, rng).to(device)
+        count = PICTURES if stage.dataset.is_pictures else SAMPLES
+        self._start = starting_points(stage.dataset, "validation", count, rng).to(device)
 
     @torch.no_grad()
     def scores(self, flow: Flow) -> list[float]:

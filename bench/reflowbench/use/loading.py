@@ -156,15 +156,16 @@ def _model(choice: Choice) -> NetworkModel:
         raise InputError(f"{flow['method']} is an exact field with no trained network.")
     if old and flow["network"] in ("preconditioned", "plain"):
         return NetworkModel(format1_flow.BuiltIn(data), inputs)
+    network = resolve_networks(flow["network"], choice.registry)[0]
     with seeded(stream(choice.seed, "weights")):
-        module = resolve_networks(flow["network"], choice.registry)[0].build(inputs)
+        module = network.build(inputs)
     if old:
         # Format 1 stored every buffer, and a tied weight under one of its names.
         for name, tensor in (*module.named_parameters(), *module.named_buffers()):
             tensor.detach().copy_(weights[name])
     else:
         module.load_state_dict(weights)
-    return NetworkModel(module, inputs)
+    return NetworkModel(module, inputs, network.takes_images)
 
 
 def _units(choice: Choice, dataset: Callable[[], Dataset]) -> Units:

@@ -14,17 +14,18 @@ from reflowbench.analysis.checks import DEPENDENCE_LIMIT, NOISE
 from reflowbench.analysis.coupling import condition_dependence
 from reflowbench.analysis.settings import Evaluation
 from reflowbench.errors import InputError
+from reflowbench.files.sheets import require_pictures
 from reflowbench.files.sources import read_sources
-from reflowbench.files.write import check_output, write_samples
+from reflowbench.files.write import PICTURES, SHEET, check_output, write_samples
 from reflowbench.ode import trajectory, uniform_times
 from reflowbench.randomness import draw_rows, stream
 from reflowbench.scoring.draw import Draw, as_vectors
 from reflowbench.use.choosing import choose, say
 from reflowbench.use.loading import TrainedFlow
 
-DEFAULT_COUNT = 1000
+DEFAULT_COUNT, SHEET_COUNT = 1000, 64
 MAX_VALUES = 2**30
-POINTS_AT_ONCE = 16384
+POINTS_AT_ONCE, VALUES_AT_ONCE = 16384, 2**22
 
 
 @torch.no_grad()
@@ -52,12 +53,16 @@ def sample(
 
     `method`, `dataset`, `training` and `steps` pick one of the folder's flows, and `seed` its
     training seed. With `source`, a file or table that is read with the options `layout`, its rows
-    are moved through the flow. `out` also writes a new .csv, .tsv, .parquet or .npy file.
+    are moved through the flow. `out` also writes a new .csv, .tsv, .parquet or .npy file, or
+    for pictures a .png sheet or a folder.
     """
     if out:
         check_output(out)
     trained = TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
     flow, nfe = trained.flow, trained.nfe if nfe is None else nfe
+    if out and (ending := Path(out).suffix.lower()) in PICTURES:
+        require_pictures(trained.table_codec(trained.decode(torch.zeros(1, trained.dim)).shape[1:]))
+        n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
     if flow.has_own_sampler and (trajectories or solver != "euler"):
         raise InputError(
             f"{trained.method} has its own sampler: it takes no solver, and has no paths."
@@ -94,10 +99,19 @@ def sample(
             return trained.decode(dopri5(field, part.points, Evaluation().tolerance)[0])
         return trained.decode(flow.generate(part.points, part.condition, solver, nfe)[0])
 
-    parts = (start[at : at + POINTS_AT_ONCE] for at in range(0, len(start), POINTS_AT_ONCE))
-    samples = np.concatenate([generate(part) for part in parts])
-    if not np.isfinite(samples).all():
-        raise InputError(f"The flow diverges under {solver} at NFE {nfe}. Take more steps.")
+    def checked(samples: NDArray[Any]) -> NDArray[Any]:
+        if not np.isfinite(samples).all():
+            raise InputError(f"The flow diverges under {solver} at NFE {nfe}. Take more steps.")
+        codec = trained.units.codec
+        return (
+            samples.astype(np.uint8)
+            if codec and codec.holds_bytes and not trajectories
+            else samples
+        )
+
+    size = min(POINTS_AT_ONCE, max(VALUES_AT_ONCE // trained.dim, 1))
+    parts = (start[at : at + size] for at in range(0, len(start), size))
+    samples = np.concatenate([checked(generate(part)) for part in parts])
     if out:
         write_samples(
             out,

@@ -8,7 +8,7 @@ from reflowbench.analysis.metric import Metric
 from reflowbench.analysis.trial import Trial
 from reflowbench.ode import end_point
 from reflowbench.plugins.draws import draw_conditions, splits_of
-from reflowbench.randomness import draw_rows, stream
+from reflowbench.randomness import stream
 from reflowbench.scoring.draw import Draw
 from reflowbench.scoring.measurement import Measurement
 from reflowbench.scoring.score import Scorer
@@ -29,7 +29,7 @@ class BetweenTimes(Metric):
             return
         # No flow has seen these times, so its own training sources are fair to start from.
         count = min(len(source.train), len(target.train), MOST_ROWS)
-        x0, x1 = (draw_rows(split.train, count, rng).to(device) for split in (source, target))
+        x0, x1 = (end["train"].resample(count, rng).points.to(device) for end in (source, target))
         start = Draw(x0, draw_conditions(dataset, count, rng)).to(device)
         field, x1 = trial.flow.field(start.condition), x1[assign(x0, x1)]
         for label, t, rows in dataset.between():

@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 
 from reflowbench.analysis.metric import Metric
+from reflowbench.analysis.neighbours import nearest_rows
 from reflowbench.analysis.trial import Trial
 from reflowbench.analysis.yardstick import MOMENTS, QUALITY
+from reflowbench.files.packed import Packed
 from reflowbench.results import CONVERGED, OWN, SAMPLING
-from reflowbench.scoring.measurement import Measurement, average, squared_distances
+from reflowbench.scoring.measurement import Measurement, average
 
 # A stray lies this many times as far from the data's centre as all but 0.5% of the data.
 STRAY_RADIUS = 2
+COPY_POINTS = 256
 
 
 class SampleQuality(Metric):
@@ -66,21 +69,17 @@ class Copies(Metric):
     needs = ("pairs",)
 
     def measure(self, trial: Trial) -> Iterator[Measurement]:
-        if trial.stream and trial.stream.run.weights:
-            snap, training = trial.yardstick.dataset.snap, trial.stream.training_set.points
-            yield from copy_ratio(snap(trial.converged.points[:256]), trial.real, snap(training))
+        if (training := trial.training_rows) is not None:
+            samples = trial.yardstick.dataset.snap(trial.converged.points[:COPY_POINTS])
+            yield from copy_ratio(samples, trial.real, training)
 
 
-def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor) -> list[Measurement]:
-    centre = heldout.median(0).values
-
-    def nearest(points: Tensor) -> tuple[float, float]:
-        parts = (part.to(points.device) - centre for part in training.split(4096))
-        squares = [squared_distances(points[None, :256] - centre, p[None]).amin(2) for p in parts]
-        distances = torch.cat(squares).amin(0).sqrt()
-        return average(distances.clamp_max(distances.quantile(0.95)))
-
-    (ours, ours_error), (theirs, theirs_error) = nearest(samples), nearest(heldout)
+def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor | Packed) -> list[Measurement]:
+    both = [samples[:COPY_POINTS], heldout[:COPY_POINTS]]
+    distances = nearest_rows(torch.cat(both), training)[0].split([*map(len, both)])
+    (ours, ours_error), (theirs, theirs_error) = (
+        average(own.clamp_max(own.quantile(0.95))) for own in distances
+    )
     if theirs < 1e-3 * float(heldout.std(0).mean()):
         return []
     ratio = ours / theirs
