@@ -82,12 +82,12 @@ def test_images_share_one_scale_and_keep_every_pixel(tmp_path):
     with pytest.raises(InputError, match=r"\['images', 'labels'\]. Set array"):
         prepare(tmp_path / "d.npz")
     got = prepare(tmp_path / "d.npz", condition="labels")
-    raw = got.codec.decode(got.target.train)
+    raw = got.codec.decode(got.target.train[:])
     assert raw.shape == (39, 2, 4, 3)
     labels = {image.tobytes(): i % 2 for i, image in enumerate(images.astype(float))}
     assert [labels[image.tobytes()] for image in raw] == got.condition.train.tolist()
     expected = (raw - raw.mean()) / raw.std()
-    np.testing.assert_allclose(got.target.train, expected.reshape(39, 24), atol=0.5 / raw.std())
+    np.testing.assert_allclose(got.target.train[:], expected.reshape(39, 24), atol=0.5 / raw.std())
     assert set(got.codec.decode(np.full((2, 24), [[-5], [5]])).ravel()) == {0, 255}
 
 

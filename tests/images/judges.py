@@ -1,4 +1,4 @@
-"""Independent judges of pictures, and ways to spoil pictures. All take (n, C, H, W) in [-1, 1]."""
+"""Independent judges of pictures, and ways to spoil pictures (n, C, H, W) in [-1, 1]."""
 
 import torch
 from torch import nn
@@ -8,13 +8,13 @@ from reflowbench.randomness import seeded, stream
 
 
 def classifier(pictures, labels, steps=700):
-    """A small trained network, as (features, head): 64 features, and the 10 classes from them."""
+    """A small network trained on flat clothes. Without its last layer it gives 64 features."""
     with seeded(stream("classifier")):
-        features = nn.Sequential(
+        model = nn.Sequential(
+            nn.Unflatten(1, (1, 28, 28)),
             *(nn.Conv2d(1, 16, 4, 2, 1), nn.ReLU(), nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(32 * 7 * 7, 64), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(32 * 7 * 7, 64), nn.ReLU(), nn.Linear(64, 10)),
         )
-        model = nn.Sequential(features, nn.Linear(64, 10))
         optimiser = torch.optim.Adam(model.parameters())
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = 0.008 * (1 - step / steps)

@@ -5,7 +5,7 @@ import sys
 import torch
 
 from reflowbench.grid.hardware import device_label
-from tests.perf import harness, solvers
+from tests.perf import harness, quality, solvers
 
 GROUPS = [
     solvers.assignment,
@@ -14,6 +14,8 @@ GROUPS = [
     harness.training,
     harness.gpu,
     harness.study,
+    quality.vector_quality,
+    quality.image_quality,
 ]
 
 

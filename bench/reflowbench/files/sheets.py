@@ -39,7 +39,12 @@ def as_bytes(samples: NDArray[Any], codec: Codec) -> NDArray[np.uint8]:
         low, high = 0, 255
     seen_low, seen_high = np.quantile(pictures, [0.001, 0.999])
     low, high = low if low > -UNBOUNDED else seen_low, high if high < UNBOUNDED else seen_high
-    return (255 * (pictures - low) / ((high - low) or 1)).clip(0, 255).round().astype(np.uint8)
+    return (
+        (255.0 * (pictures - float(low)) / ((high - low) or 1))
+        .clip(0, 255)
+        .round()
+        .astype(np.uint8)
+    )
 
 
 def sheet(pictures: NDArray[np.uint8], columns: int | None = None) -> Image.Image:

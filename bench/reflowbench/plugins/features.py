@@ -22,6 +22,8 @@ FITTED_IMAGES = 512
 PATCH, GRID = 5, 4
 # Of pixels in [0, 1]: whitening does not magnify what varies by less than this.
 FAINT = 0.05
+# Weaker answers than this count as none: the eye does not see them either.
+UNSEEN = 0.25
 IMAGENET_MEAN, IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -62,20 +64,21 @@ class PatchFeatures(Features):
     filters: PositiveInt = 32
 
     def fit_images(self, images: Tensor) -> Fitted:
-        fitted = {}
-        for level, scaled in enumerate(_pyramid(images)):
-            filters = fitted[f"filters{level}"] = _filters(scaled, self.filters)
-            # Every scale has the same say.
-            spread = _answers(scaled, filters).var(0).sum().sqrt()
-            fitted[f"unit{level}"] = spread.clamp_min(1e-12)
-        return fitted
+        filters = {f"filters{i}": _filters(x, self.filters) for i, x in enumerate(_pyramid(images))}
+        spreads = [group.var(0).sum().sqrt() for group in _groups(images, filters)]
+        return filters | {"spreads": torch.stack(spreads).clamp_min(1e-6)}
 
     def of_images(self, images: Tensor, fitted: Fitted) -> Tensor:
-        answers = (
-            _answers(scaled, fitted[f"filters{level}"]) / fitted[f"unit{level}"]
-            for level, scaled in enumerate(_pyramid(images))
-        )
-        return torch.cat([*answers], 1)
+        # Every group has the same say.
+        groups = zip(_groups(images, fitted), fitted["spreads"], strict=True)
+        return torch.cat([group / spread for group, spread in groups], 1)
+
+
+def _groups(images: Tensor, filters: Fitted) -> list[Tensor]:
+    """The answers at each scale, and then the coarse colours, which no filter sees."""
+    levels = _pyramid(images)
+    answers = [_answers(scaled, filters[f"filters{i}"]) for i, scaled in enumerate(levels)]
+    return [*answers, functional.adaptive_avg_pool2d(levels[-1], GRID).flatten(1)]
 
 
 def _pyramid(images: Tensor) -> list[Tensor]:
@@ -100,15 +103,17 @@ def _filters(images: Tensor, count: int) -> Tensor:
     white = patches @ whiten
     chosen = (white.norm(dim=1).cpu() + 1e-9).multinomial(count, True, generator=rng)
     filters = functional.normalize(white[chosen], dim=1) @ whiten.T
-    return filters.float().view(count, -1, PATCH, PATCH)
+    planes = filters.float().view(count, -1, PATCH, PATCH)
+    # Brightness and colour would drown the edges and the texture.
+    return planes - planes.mean((2, 3), keepdim=True)
 
 
 def _answers(images: Tensor, filters: Tensor) -> Tensor:
-    """Each filter's mean rectified answer on a coarse grid, through a square root."""
+    """Each filter's mean rectified answer on a coarse grid, as a logarithm."""
     padded = _padded(images).contiguous(memory_format=torch.channels_last)
-    answers = functional.conv2d(padded - 0.5, filters).relu_()
+    answers = functional.conv2d(padded, filters).sub_(UNSEEN).relu_()
     rows, columns = (min(GRID, max(side // 3, 1)) for side in images.shape[2:])
-    return functional.adaptive_avg_pool2d(answers, (rows, columns)).add_(0.1).sqrt_().flatten(1)
+    return functional.adaptive_avg_pool2d(answers, (rows, columns)).add_(0.05).log_().flatten(1)
 
 
 class Pretrained(Features):

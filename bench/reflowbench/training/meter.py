@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from reflowbench import prices
+from reflowbench.scoring.precision import allow_bfloat16
 
 SLOW = ("rand", "normal", "bernoulli", "sort", "topk", "multinomial", "_fused")
 # The Python that calls an operation and the counting itself, generously, in CPU seconds.
@@ -30,7 +31,8 @@ class Meter(TorchDispatchMode):
         gc.disable()
         try:
             start = thread_time()
-            with meter:
+            # As if in float32, so that a price does not depend on the processor.
+            with allow_bfloat16(False), meter:
                 work()
             meter.unseen += thread_time() - start
         finally:

@@ -55,7 +55,9 @@ def choose(
         raise InputError(f"{folder} holds measurements, but no flow.")
     study = manifest["study"]
     registry = Registry([*plugins] or [path for path in study["plugins"] if Path(path).is_file()])
-    data, given = _dataset(manifest["datasets"], dataset, registry)
+    trained = {flow["data"] for flow in manifest["flows"]}
+    stored = [data for data in manifest["datasets"] if data["fingerprint"] in trained]
+    data, given = _dataset(stored, dataset, registry)
     flows = [flow for flow in manifest["flows"] if flow["data"] == data["fingerprint"]]
     if manifest["format"] == 1:
         flows = [format1_flow.entry(flow, manifest) for flow in flows]
