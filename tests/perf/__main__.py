@@ -5,7 +5,7 @@ import sys
 import torch
 
 from reflowbench.grid.hardware import device_label
-from tests.perf import harness, solvers
+from tests.perf import harness, interfaces, solvers
 
 GROUPS = [
     solvers.assignment,
@@ -14,6 +14,7 @@ GROUPS = [
     harness.training,
     harness.gpu,
     harness.study,
+    interfaces.readers,
 ]
 
 

@@ -12,6 +12,7 @@ from reflowbench.errors import InputError
 from reflowbench.files.table import MISSING, NUMBER
 
 DELIMITERS = "\t;,| "  # a later one also turns up inside the cells of an earlier one
+NUMBER_AS_WRITTEN = re.compile(NUMBER.replace(r"\.", "[.,]").replace("[-+]", "[-+−]"))
 LONG_RUN = 5  # this many numbers in step are no accident
 UNIT = re.compile(
     r"|[\[(].*[\])]|[-%°$€£].{0,3}|\w{1,4}/\w{1,4}|[kcmµμunp]?(m|g|s|l|L|M|V|A|W|Hz|Pa|mol)[²³23]?"
@@ -42,7 +43,12 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
 
 def single_spaced(text: str) -> str:
     """Columns aligned by runs of spaces, as columns split by one."""
-    return re.sub(r"(?<![^\r\n]) | (?![^\r\n])", "", re.sub(r"[ \t]+", " ", text))
+    text = text.replace("\t", " ")  # several times faster than a regular expression
+    while "  " in text:
+        text = text.replace("  ", " ")
+    for end in "\r\n":
+        text = text.replace(f" {end}", end).replace(f"{end} ", end)
+    return text.strip(" ")
 
 
 def is_remark(cells: list[str]) -> bool:
@@ -51,7 +57,7 @@ def is_remark(cells: list[str]) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(NUMBER, _plain(cell)))
+    return NUMBER_AS_WRITTEN.fullmatch(cell) is not None
 
 
 def _plain(cell: str) -> str:

@@ -60,7 +60,7 @@ def _summary_length(table: Table, rows: Rows, numeric: Rows) -> int:
                 table.text(j, rows) == cell
             ).sum() == 1:
                 called[i], certain[i] = True, bool(sure)
-    values = table.values(rows, list(numeric[:32]))
+    values = np.asfortranarray(table.values(rows, list(numeric[:32])))  # summed by columns
     for length in range(len(tail), 0, -1):
         proven = certain[-length:] | _are_statistics(values[-length:], values[:-length])
         if proven.any() and (proven | called[-length:]).all():

@@ -49,7 +49,8 @@ class Table:
     def text(self, column: int, rows: Rows) -> NDArray[Any]:
         """Cells as strings, a missing one empty."""
         cells = self.cells(column).iloc[rows]
-        return cells.astype(str).str.strip().where(cells.notna(), "").to_numpy(object)
+        written = zip(cells.astype(str).tolist(), cells.array.isna().tolist(), strict=True)
+        return np.array(["" if missing else cell.strip() for cell, missing in written], object)
 
     def values(self, rows: Rows, columns: Sequence[int]) -> Floats:
         return self.numbers[rows[:, None], columns].astype(np.float64, copy=False)

@@ -14,12 +14,20 @@ import pyarrow.csv
 
 from reflowbench.errors import InputError
 from reflowbench.files import layout
-from reflowbench.files.table import Table, check_size, column_names, numbered_names, to_numbers
+from reflowbench.files.table import (
+    Floats,
+    Table,
+    check_size,
+    column_names,
+    numbered_names,
+    to_numbers,
+)
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]  # the last includes Latin-1
-HEAD_LINES = 200
+HEAD_LINES, FEWEST_HEAD_LINES = 200, 12
 HEAD_CHARACTERS = 1 << 18  # of long lines, a few are enough
 BLOCK_BYTES = 1 << 24  # also the longest line
+CELLS_AT_ONCE = 1 << 15
 
 
 def read_text(path: Path, delimiter: str | None, decimal: str | None, header: bool | None) -> Table:
@@ -46,10 +54,11 @@ def parse_text(
         delimiter = "\t"
     if delimiter is not None and not (len(delimiter) == 1 and delimiter.isascii()):
         raise InputError(f"delimiter is one character, or 'tab'; got {delimiter!r}.")
-    delimiter = delimiter or layout.find_delimiter(name, _head(text))
+    first_lines = _head(text)
+    delimiter = delimiter or layout.find_delimiter(name, first_lines)
     if delimiter == " ":
         text = layout.single_spaced(text)
-    head = list(layout.records(_head(text), delimiter))
+    head = list(layout.records(first_lines, delimiter))
     width = layout.usual_width(head)
     names, first = layout.find_header(name, head, header) if head else (None, 0)
     if first == len(head):
@@ -76,10 +85,8 @@ def parse_text(
             raise
         raise _wrong_width(name, ragged, width) from error
     check_size(name, width * len(cells[0]))
-    numbers = np.empty((len(cells[0]), width), order="F")
-    for j, column in enumerate(cells):
-        numbers[:, j] = to_numbers(column, decimal)
-    for j in np.flatnonzero(np.isnan(numbers).any(axis=0)).tolist():
+    numbers = _as_numbers(cells, decimal)
+    for j in np.flatnonzero(np.isnan(numbers).any(axis=0) & ('"' in text)).tolist():
         swallowed = pc.and_(
             pc.match_substring(cells[j], "\n"),
             pc.greater_equal(pc.count_substring(cells[j], delimiter), width - 1),
@@ -107,9 +114,14 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _head(text: str) -> list[str]:
-    lines = list(islice(_lines(text), HEAD_LINES))
-    fitting = np.searchsorted(np.cumsum([len(line) for line in lines]), HEAD_CHARACTERS)
-    return lines[: max(int(fitting), 12)]
+    lines: list[str] = []
+    characters = 0
+    for line in islice(_lines(text), HEAD_LINES):
+        characters += len(line)
+        if characters >= HEAD_CHARACTERS and len(lines) >= FEWEST_HEAD_LINES:
+            break
+        lines.append(line)
+    return lines
 
 
 def _read_cells(
@@ -141,6 +153,18 @@ def _read_cells(
         if not blank.any():
             return table.columns, remarks
     return table.filter(~blank).columns, remarks
+
+
+def _as_numbers(cells: list[pa.ChunkedArray], decimal: str) -> Floats:
+    """Short columns are converted many at a time: each call of Arrow has a fixed cost."""
+    rows = len(cells[0])
+    numbers, size = np.empty((len(cells), rows)), max(CELLS_AT_ONCE // max(rows, 1), 1)
+    for start in range(0, len(cells), size):
+        columns = cells[start : start + size]
+        joined = pa.chunked_array([part for own in columns for part in own.chunks], pa.string())
+        converted = to_numbers(joined.combine_chunks() if size > 1 else joined, decimal)
+        numbers[start : start + size] = converted.reshape(len(columns), rows)
+    return numbers.T
 
 
 def _wrong_width(name: str, row: layout.Record, width: int) -> InputError:
