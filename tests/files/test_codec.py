@@ -84,7 +84,7 @@ def test_ordinary_columns_stay_affine():
 
 
 @seeds
-@pytest.mark.parametrize(("stray", "cells"), [(99999, 1), (-9999, 200), (1e30, 10)])
+@pytest.mark.parametrize(("stray", "cells"), [(99999, 1), (-7654, 200), (1e30, 10)])
 def test_far_values_leave_the_bulk_alone(seed, stray, cells):
     clean = survey(seed)
     dirty = clean.to_numpy(copy=True)
@@ -97,12 +97,12 @@ def test_far_values_leave_the_bulk_alone(seed, stray, cells):
     assert shift.mean(axis=0).max() < 0.1
     assert abs(got.target.train).max() < 16.5
     back = got.codec.decode(got.target.train)
-    assert np.isclose(back, stray, rtol=1e-4).sum() == (abs(back) > 9000).sum()
+    assert np.isclose(back, stray, rtol=1e-4).sum() == (abs(back) > 7000).sum()
 
 
 def test_far_values_are_compressed_in_own_units_too():
     data = survey(0)[["modes"]]
-    data.iloc[:5] = 99999
+    data.iloc[:5] = 87654
     got = prepare(data, standardise=False)
     x = got.codec.encode(data)
     np.testing.assert_allclose(x[5:], data[5:], rtol=1e-6)

@@ -12,6 +12,7 @@ from reflowbench.files import conditions
 from reflowbench.files import kinds as column_kinds
 from reflowbench.files import rows as row_choice
 from reflowbench.files.codec import Codec, Points
+from reflowbench.files.codes import without_codes
 from reflowbench.files.conditions import Condition
 from reflowbench.files.features import choose_features
 from reflowbench.files.fitting import fit_codec
@@ -127,6 +128,8 @@ def prepare(
     sides = []
     for i, (own, rows, where) in enumerate(picked):
         own_features = features[min(i, len(features) - 1)]
+        rows, coded = without_codes(own, rows, own_features, chosen)
+        notes += coded
         side = _split(own, rows, own_features, None if i else given, heldout, where, hint, notes)
         notes.append(_describe_side(ROLES[i], where, side))
         sides.append(side)
@@ -147,7 +150,8 @@ def prepare(
     if by and target_value is not None and source_value is not None:
         ends = picked[1][1], picked[0][1]
         if source is None:
-            middle = _between(sides[0], all_rows, by, ends, codec)
+            usable = without_codes(table, all_rows, features[0], chosen)[0]
+            middle = _between(sides[0], usable, by, ends, codec)
     if middle:
         sized = [f"{label} ({len(points):,} rows)" for label, _, points in middle]
         notes.append(f"Between source and target: {by} = {listing(sized)}.")
