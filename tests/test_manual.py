@@ -7,13 +7,19 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.linalg import sqrtm
+from scipy.spatial.transform import Rotation
 
+import reflowbench as rb
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.study import read_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL, IDEAS = ROOT / "docs/tutorial.md", ROOT / "docs/ideas.md"
 # Blocks with no language are usage lines and commands that need a checkout or a cluster.
 BLOCK = re.compile(r"(?:`(\w+\.\w+)`:\n\n)?```(python|bash|toml)\n(.*?)```", re.DOTALL)
 
@@ -22,34 +28,77 @@ def blocks(page):
     return [block for block in BLOCK.findall(page.read_text()) if "dask_jobqueue" not in block[2]]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_the_examples_of_a_page_run(page, tmp_path):
+def run_page(page, folder, afterwards=""):
+    """Run a page's blocks as one script, and return what it printed."""
     script = ["import subprocess"]
     for saved_as, language, code in blocks(page):
         if saved_as:
-            (tmp_path / saved_as).write_text(code)
+            (folder / saved_as).write_text(code)
         elif language == "toml":
             for name in tomllib.loads(code).get("plugins", []):
-                (tmp_path / name).write_text("import reflowbench as rb\nclass Mine(rb.Method): ...")
-            (tmp_path / "study.toml").write_text(code)
-            assert Plan(*read_study(tmp_path / "study.toml", {})).cell_count
+                (folder / name).write_text("import reflowbench as rb\nclass Mine(rb.Method): ...")
+            (folder / "study.toml").write_text(code)
+            assert Plan(*read_study(folder / "study.toml", {})).cell_count
+        elif language == "python":
+            script.append(code)
         else:
-            script += [
-                code
-                if language == "python"
-                else f"subprocess.run(['bash', '-ec', {code!r}], check=True)"
-            ]
-    (tmp_path / "page.py").write_text("\n".join(script))
+            script.append(f"subprocess.run(['bash', '-ec', {code!r}], check=True)")
+    (folder / "page.py").write_text("\n".join([*script, afterwards]))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         [sys.executable, "page.py"],
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"PATH": path},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page != TUTORIAL], ids=lambda p: p.name
+)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    run_page(page, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_ends_as_it_says(tmp_path):
+    printed = run_page(TUTORIAL, tmp_path, afterwards="mine.to_csv('mine.csv')")
+    (quoted,) = re.findall(r"```text\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
+    for line in quoted.splitlines():
+        assert line in " ".join(printed.split())
+
+    one_step = rb.verdict(tmp_path / "results/colours").set_index("nfe").loc[1]
+    assert "coupling" in one_step["approach"]
+    assert one_step["score"] < one_step["score_gaussian"]
+    new = pd.read_csv(tmp_path / "new.csv")
+    assert (list(new), len(new)) == (["red", "green", "blue"], 1000)
+
+    mine = pd.read_csv(tmp_path / "mine.csv", index_col="nfe")
+    assert mine.loc[1, ["ot", "reflow"]].max() < mine.loc[1, "plain"] / 10
+    assert np.ptp(mine.loc[32]) < 0.1
+
+
+@pytest.mark.slow
+def test_the_script_draws_the_pictures_that_the_ideas_show(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/pictures/draw.py", tmp_path], check=True)
+    shown = re.findall(r"\(pictures/(\w+\.png)\)", IDEAS.read_text())
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
+
+
+def test_the_table_of_the_ideas_has_the_closed_forms():
+    turn = Rotation.from_euler("z", 60, degrees=True).as_matrix()[:2, :2]
+    source = np.diag([4, 0.25])
+    target = turn @ source @ turn.T
+    both = np.trace(source + target)
+    g = np.trace(sqrtm(target @ np.linalg.inv(source)) @ source)
+    least = both - 2 * np.trace(sqrtm(sqrtm(source) @ target @ sqrtm(source)))
+    expected = [both - 2 * g, (2 - np.pi / 2) * g, np.pi / 2 * g, both - 2 * g, 0, 0, least, 0, 0]
+    stated = re.findall(r"(?<=\| )([\d.]+) \| ([\d.]+) \| ([\d.]+) \|", IDEAS.read_text())
+    assert np.ravel(stated).astype(float) == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
