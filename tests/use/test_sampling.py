@@ -152,7 +152,7 @@ def test_samples_keep_their_columns_kinds_and_labels(run_here, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "strays", [{5: 99999}, {11: 99999, 900: -1e6}, dict.fromkeys(range(0, 4000, 100), -9999)]
+    "strays", [{5: 99999}, {11: 99999, 900: -1e6}, dict.fromkeys(range(0, 4000, 100), -7654)]
 )
 def test_a_few_far_values_leave_scores_and_samples_within_noise(strays, run_here, tmp_path):
     def outcome(points, name):
