@@ -17,7 +17,7 @@ def fashion():
 
 @pytest.fixture(scope="session")
 def colour_patches():
-    """3,000 patches as bytes, (n, 16, 16, 3), and the photograph that each is from."""
-    patches = [crops(tiles(name).train, 16, 16, 1500) for name in PHOTOGRAPHS]
+    """6,000 patches as bytes, (n, 16, 16, 3), and the photograph that each is from."""
+    patches = [crops(tiles(name).train, 16, 16, 3000) for name in PHOTOGRAPHS]
     pixels = (127.5 * (torch.cat(patches) + 1)).round().byte().numpy()
-    return pixels, torch.arange(2).repeat_interleave(1500).numpy()
+    return pixels, torch.arange(2).repeat_interleave(3000).numpy()

@@ -108,7 +108,7 @@ class Convolution(nn.Conv2d):
 
 
 def test_a_users_network_gets_pictures_in_their_shape(colour_patches, run_here):
-    datasets = [rb.data(colour_patches[0][::20]), "moons"]
+    datasets = [rb.data(colour_patches[0][::40]), "moons"]
     results = run_here(datasets=datasets, training={"network": Shaped, "batch": 8})
     assert results.metrics["dim"].unique().tolist() == [768]
     assert "shaped takes pictures" in results.manifest["skipped"][0]["reason"]
@@ -116,7 +116,7 @@ def test_a_users_network_gets_pictures_in_their_shape(colour_patches, run_here):
 
 
 def test_pictures_get_their_defaults_and_come_back_as_they_came(colour_patches, run_here, tmp_path):
-    pixels, labels = colour_patches[0][::15].transpose(0, 3, 1, 2), colour_patches[1][::15]
+    pixels, labels = colour_patches[0][::30].transpose(0, 3, 1, 2), colour_patches[1][::30]
     methods = ["exact_ot(batch=32, cost=patch_features)", "distil(nfe=2)", "mean_flow"]
     results = run_here(
         datasets=[rb.data(pixels, condition=labels)],

@@ -53,7 +53,7 @@ def test_spoiled_clothes_score_steadily_worse(fashion):
 def test_spoiled_colour_patches_score_steadily_worse(colour_patches):
     pixels, photograph = colour_patches
     order = torch.randperm(len(pixels), generator=stream("order")).numpy()
-    data, rest = rb.data(pixels[order[:2200]], heldout=0.4), order[2200:]
+    data, rest = rb.data(pixels[order[:4000]], heldout=0.4), order[4000:]
     score = scorer_of(data)[1]
 
     def as_the_user_has_them(x):

@@ -5,7 +5,7 @@ import sys
 import torch
 
 from reflowbench.grid.hardware import device_label
-from tests.perf import harness, quality, solvers
+from tests.perf import harness, interfaces, quality, solvers
 
 GROUPS = [
     solvers.assignment,
@@ -16,6 +16,7 @@ GROUPS = [
     harness.study,
     quality.vector_quality,
     quality.image_quality,
+    interfaces.readers,
 ]
 
 
