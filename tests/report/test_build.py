@@ -26,8 +26,8 @@ from reflowbench.verdicts.contest import judge
 from reflowbench.verdicts.wording import Origin, sample_command
 
 FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
-FIGURES = {"verdict", "headline", "batch", "dimension", "round", "nfe", "solvers", "compute"}
-FIGURES |= {"time", "concentration", "variance_over_t"}
+FIGURES = {"verdict", "headline", "batch", "dimension", "round", "nfe"}
+FIGURES |= {"concentration", "variance_over_t"}
 
 
 def summary(results):
@@ -145,7 +145,7 @@ def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
     text = latex.table(table("wide", "Wide", "", rows))
     for row in rows:
         lines = [line[:-3] for line in text.splitlines() if line.startswith(row["method"])]
-        assert max(map(len, lines)) <= 1.1 * latex.WIDEST
+        assert max(map(len, lines)) <= latex.WIDEST + latex.SQUEEZE
         assert [cell for line in lines for cell in line.split(" & ")[1:]] == list(row.values())[2:]
 
 
@@ -174,7 +174,7 @@ def test_one_cell_replaces_a_larger_report_and_spares_other_files(report, study,
     folder = study.run("only", "coupling", [0.5]).write(tmp_path / "one")
     assert build_report(str(folder), str(out)) == out / "report.html"
     stems = {path.stem for path in out.glob("figures/*")}
-    assert stems == {"mine", "verdict", "compute", "time", "nfe_toy_d2", "compute_toy_d2"}
+    assert stems == {"mine", "verdict", "nfe_toy_d2", "compute_toy_d2"}
     assert "nothing to compare" in (out / "tables/verdict.csv").read_text()
 
 
@@ -222,13 +222,46 @@ def test_the_summary_fits_80_columns_and_says_each_thing_once(rich_study):
     for once in (
         "toy, d = 2 (floor 0.01, Gaussian 4;",
         "Provisional, because seeds of reflow(rounds=2) failed.",
-        "At 1 step, of 3 cases: reflow wins on 3.",
+        "What to use at 1 step, on 3 data sets: “reflow” on 3.",
+        "flag strays: some samples lie far",
+        "exact_ot: What exact_ot does",
         "Next: reflowbench sample 'my results' -d 'toy(dim=2)' -m 'reflow(rounds=1)' --nfe 1",
         "no flow does better than leaving the source rows unmoved at time 1 (",
         "every flow stays far from the floor at time 2 (",
         *("<i>boom</i> [/x]", "too big", " cells "),
     ):
         assert words(text).count(once) == 1, once
+
+
+def test_a_study_with_the_score_alone_shows_nothing_empty(study, tmp_path):
+    for dim in (16, 784):
+        study.run("plain", "neither", [3, 3.1], dim=dim)
+        study.run("again", "reflow", [1, 1.1], dim=dim, round=1, teacher="plain")
+        study.run("ot(batch=16)", "coupling", [2, 2.1], dim=dim)
+    page = build_report(study.write(tmp_path)).read_text(encoding="utf-8")
+    tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
+    assert set(tables) == {"verdict", "evidence", "scores", "headline", "time"}
+    assert not any(table.isna().all().any() for table in tables.values())
+    kinds = {path.stem.partition("_toy")[0] for path in tmp_path.glob("figures/*")}
+    assert kinds == {"verdict", "headline", "compute", "nfe"}
+    for text in (re.sub(r"(?s)<script.*?</script>|src=\S+", "", page), summary(study.results())):
+        assert not re.search(r"\b(nan|None|not finite|straightness|[CS]:)", text)
+
+
+def test_where_flags_block_a_decision_the_summary_advises_nothing_and_gives_the_remedy_once(study):
+    study.run("plain", "neither", [1.5] * 3).run("ot", "coupling", [0.2] * 3, flags="misfit")
+    text = words(summary(study.results()))
+    assert "At 1 step, the pick without flags is plain. Cannot tell, since flags leave out" in text
+    assert "Score 1.5, against 0.2 for “coupling”." in text
+    assert (text.count("Train for longer"), text.count("Left out for flags: ot (misfit)")) == (1, 1)
+
+
+def test_a_latex_page_breaks_between_cases_and_a_spec_after_a_bracket():
+    spec = "reflow(base=exact_ot(batch=256), rounds=1)"
+    rows = [{"data": data, "method": spec, "x": 1.0} for data in ("one", "two") for _ in range(12)]
+    text = latex.table(table("t", "T", "", rows))
+    assert list(map(text.count, ("itshape one", "itshape two", "toprule"))) == [1, 1, 2]
+    assert r"reflow(base=exact\_ot(\\batch=256), rounds=1)" in text
 
 
 def test_folders_merge_with_each_cell_once(study):

@@ -46,12 +46,18 @@ def test_a_cases_charts_draw_one_run_for_each_approach(study):
     study.run("student", "reflow + distil", [0.5], rows={"1": ("own", 1)})
     ((case, verdicts),) = judge(study.results()).items()
 
+    runs = views.featured(case, verdicts)
+
     def drawn(chart):
         series = chart.panels[0].series.items()
         return {label: [(x, y.mean) for x, y in points] for label, points in series}
 
-    assert drawn(views.against_compute(case, verdicts))["neither"] == [(4, 5), (8, 2), (16, 2)]
-    assert drawn(views.against_nfe(case, views.featured(case, verdicts))) == {
+    assert drawn(views.against_compute(case, verdicts, runs))["neither"] == [
+        (4, 5),
+        (8, 2),
+        (16, 2),
+    ]
+    assert drawn(views.against_nfe(case, verdicts, runs)) == {
         "neither": [(1, 3), (4, 3), (12, 3)],
         "coupling": [(1, 1), (4, 1), (12, 1)],
         "reflow + distil": [(1, 0.5)],
@@ -81,7 +87,21 @@ def test_the_smallest_batch_that_matches_reflow(study, reflow, batch):
     study.cell("again", 0, {"straightness": reflow}, "reflow", round=1)
     study.cell("both(batch=4)", 0, {"straightness": 0}, "coupling + reflow", round=1)
     (match,) = find_matches(gather(study.results())[0])
-    assert match.describe(match.batch) == batch
+    assert match.smallest(lambda gap: gap.mean <= 0) == batch
+
+
+def test_a_flagged_batch_matches_nothing(study):
+    study.run("again", "reflow", [1], round=1).run("ot(batch=4)", "coupling", [2])
+    study.run("ot(batch=16)", "coupling", [0.1], flags="copies")
+    assert [list(match.gaps) for match in find_matches(gather(study.results())[0])] == [[4], [4]]
+
+
+def test_of_many_approaches_a_chart_keeps_plain_flow_matching_and_each_leader(study):
+    study.run("plain", "neither", [9]).run("quick", "quick", {"1": [0.1], "4": [8], "many": [8]})
+    for i in range(8):
+        study.run(f"m{i}", f"s{i}", [1 + i / 10], flags="strays" * (i == 0))
+    ((case, verdicts),) = judge(study.results()).items()
+    assert list(views.featured(case, verdicts)) == ["neither", "quick", "s0", "s1", "s2", "s3"]
 
 
 @pytest.mark.parametrize(("score", "said"), [(5, "unmoved"), (2, "far from the floor"), (1, None)])
@@ -134,7 +154,7 @@ def test_published_values_stand_beside_our_mean_and_sd(study):
     theirs = {"dataset": "toy", "metric": "w2", "mean": 0.2, "sd": 0.05}
     published = {"published": [theirs | {"method": "a"}, theirs | {"method": "absent"}]}
     table = flows.published_table(published, gather(study.results()))
-    assert [list(map(show, row[-3:])) for row in table.rows] == [
+    assert [[show(row.get(c)) for c in table.columns[-3:]] for row in table.records] == [
         ["0.2 ± 0.05", "0.3 ± 0.1", "2"],
         ["0.2 ± 0.05", "no result", ""],
     ]

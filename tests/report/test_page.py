@@ -1,6 +1,10 @@
+import io
+import re
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -69,7 +73,8 @@ def test_the_filter_isolates_a_data_set_and_says_when_nothing_matches(page):
     page.locator("#case").select_option("toy, d = 2")
     assert page.locator("section[data-case]:visible h2").all_inner_texts() == ["toy, d = 2"]
     page.locator("#filter").fill("exact_ot 256")
-    assert table.locator("td:first-child:visible").all_inner_texts() == ["exact_ot(batch=256)"]
+    shown = table.locator("td:first-child:visible").all_inner_texts()
+    assert shown == ["exact_ot(batch=256) strays"]
     page.locator("#filter").fill("no such row")
     assert table.get_by_text("No row matches").is_visible()
 
@@ -108,6 +113,35 @@ def test_the_verdicts_are_on_the_first_screen(page):
     boxes = [choice.bounding_box() for choice in page.locator("#verdict .choice").all()]
     assert len(boxes) == 9
     assert max(box["y"] + box["height"] for box in boxes) < 800
+
+
+def test_a_verdict_says_what_to_use_by_how_much_at_what_cost_and_what_to_doubt(page):
+    first = " ".join(page.locator("#verdict .answer").first.inner_text().split())
+    assert re.search(r"At 1 step, use reflow\(rounds=1\) A clear win. Score 0.2\d+, against", first)
+    assert re.search(r"(after|for) [\d.]+ s\.", first)
+    assert "Left out for flags: exact_ot(batch=256) (strays)." in first
+    explained = page.locator("#verdict dt").all_inner_texts()
+    assert {"score", "floor", "margin", "reflow", "exact_ot", "flag strays"} <= set(explained)
+
+
+def test_every_figure_fits_a_screen_and_no_table_has_a_blank_row(page):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    assert max(page.evaluate("[...document.images].map(image => image.height)")) < 800
+    rows = page.locator("tbody tr:not(.group)").evaluate_all(
+        "rows => rows.map(row => [...row.cells].slice(1).map(cell => cell.textContent).join(''))"
+    )
+    assert all(row.strip() for row in rows)
+
+
+def test_in_the_dark_charts_are_dark_and_sampled_images_keep_their_pixels(page):
+    def brightness(name):
+        picture = Image.open(io.BytesIO(page.locator(f"#figure-{name} img").screenshot()))
+        return np.array(picture.convert("L"))[4:-4, 4:-4].mean()
+
+    light = brightness("samples_toy_d64")
+    page.emulate_media(color_scheme="dark")
+    assert brightness("nfe_toy_d2") < 60
+    assert brightness("samples_toy_d64") == pytest.approx(light, abs=1)
 
 
 def test_there_is_a_dark_theme_and_print_shows_folded_tables(page):

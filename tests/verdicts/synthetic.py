@@ -41,6 +41,7 @@ class Study:
             "batch_series": re.sub(r"batch=\d+", "batch=B", method),
             "round_series": re.sub(r"rounds=\d+", "rounds=R", method),
             "teacher": teacher,
+            "settings": dict(re.findall(r"(epsilon)=([\d.]+)", method)),
         }
         data = {"dataset": cell["dataset"], "dim": cell["dim"]}
         if not any(data.items() <= known.items() for known in self.manifest["datasets"]):

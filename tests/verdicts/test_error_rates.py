@@ -14,14 +14,16 @@ from reflowbench.verdicts.runs import Case, Key, Run, Snapshot
 TRIALS = 2000
 
 
-def simulate(sides, seeds, folds=0.0, validated=True, trials=TRIALS, gaussian=4.0):
+def simulate(sides, seeds, folds=0.0, validated=True, trials=TRIALS, gaussian=4.0, flag=math.inf):
     """The share of each outcome. `sides` has a list of (true score, relative sd) an approach.
 
     The margin is at its least, where it hides no false winner. Validation sees each seed's luck
     exactly. A run's luck with a fold is shared by all of its seeds, and some by all runs.
+    A run is flagged if a seed's true score passes `flag`.
     """
     rng, outcomes = np.random.default_rng(0), Counter()
     for _ in range(trials):
+        flagged = {}
         scores, common, of_seed = {}, rng.normal(0, folds, 8), rng.normal(0, 0.1, seeds)
         for side, runs in enumerate(sides):
             for level, sd in runs:
@@ -31,11 +33,14 @@ def simulate(sides, seeds, folds=0.0, validated=True, trials=TRIALS, gaussian=4.
                 table = truth[:, None] + math.sqrt(level) * noise
                 by_fold = dict(enumerate(table.tolist())) if folds else {}
                 scores[run] = Scores(dict(enumerate(table.mean(1))), by_fold)
+                if truth.max() > flag:
+                    flagged[run] = scores[run]
                 if validated:
                     run.snapshots["1"] = {s: [Snapshot(1, x, True)] for s, x in enumerate(truth)}
         run.values = {Key("score_floor"): {0: 0.0}, Key("score_gaussian"): {0: gaussian}}
         case = Case("toy", 2, "", list(scores), {}, [], False)
-        verdict = Verdict(case, "1", scores, LEAST_MARGIN)
+        sound = {run: found for run, found in scores.items() if run not in flagged}
+        verdict = Verdict(case, "1", sound or scores, LEAST_MARGIN, flagged)
         # The Gaussian only sets the margin here.
         vars(verdict)["beats_gaussian"] = True
         outcomes[verdict.outcome] += 1 / trials
@@ -56,6 +61,8 @@ SAME, QUIET, BAD = (1.0, 0.4), (1.0, 0.1), (30.0, 0.05)
         ([[SAME] * 3] * 2, 3, {"validated": False, "folds": 0.3}),
         ([[SAME], [SAME], [BAD], [BAD]], 3, {}),
         ([[SAME], [SAME], [(2.0, 0.1)], [(2.0, 0.1)]], 3, {}),
+        ([[SAME], [SAME], [(1.4, 0.01)]], 3, {"flag": 1.6}),
+        ([[SAME] * 2] * 2, 3, {"flag": 1.5}),
     ],
 )
 def test_identical_methods_give_a_winner_at_most_one_time_in_twenty(sides, seeds, options):

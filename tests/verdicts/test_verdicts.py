@@ -127,10 +127,9 @@ def test_a_late_lead_within_the_margin_is_no_change(study, said):
     assert said().lead_changes == ""
 
 
-def test_flags_and_the_reasons_for_doubt_stand_in_the_row(study, said):
-    study.run("a", "coupling", [0.5, 0.51, math.inf], flags="strays+copies").fail("c", 0)
+def test_the_reasons_for_doubt_stand_in_the_row(study, said):
+    study.run("a", "coupling", [0.5, 0.51, math.inf]).fail("c", 0)
     study.run("b", "reflow", [1.5, 1.5, 1.5]).manifest["cells"] = 9
-    assert said()["flags"] == "copies+strays"
     assert said().provisional == (
         "it rests on 2 seeds; the study is unfinished; seeds of c and a failed"
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.method import Method, ancestry, coupling_batch, defines, lineage
-from reflowbench.plugins.specs import spec_of
+from reflowbench.plugins.specs import parse, spec_of
 from reflowbench.results import NEITHER, REFERENCE
 
 MOST_FOLDERS = 16
@@ -49,6 +49,7 @@ def about_method(method: Method) -> dict[str, Any]:
     return {
         "summary": (type(method).__doc__ or "").strip().partition("\n")[0],
         "batch_series": _without(method, "batch"),
+        "settings": {k: str(v) for k, v in parse(spec_of(method, without="batch")).fields.items()},
         "round_series": spec_of(method, without="rounds"),
         "teacher": spec_of(_root(method)) if teacher else None,
     }

@@ -33,6 +33,7 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         spec: {
             "summary": "",
             "batch_series": re.sub(r"\bbatch=\d+", "batch=B", spec, count=1),
+            "settings": dict(re.findall(r"\b(?!batch=)(\w+)=([^,()]+)", spec)),
             "round_series": re.sub(r"\brounds=\d+", "rounds=R", spec, count=1),
             "teacher": _teacher(spec),
         }

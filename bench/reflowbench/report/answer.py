@@ -2,18 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from reflowbench.results import FLAGS, NEITHER, SAMPLING
 from reflowbench.verdicts import wording
 from reflowbench.verdicts.contest import Outcome, Standing, Verdict
-from reflowbench.verdicts.estimates import count, number
+from reflowbench.verdicts.estimates import listed, number
+from reflowbench.verdicts.progress import SAME_TIME
 from reflowbench.verdicts.runs import Case, Key
 from reflowbench.verdicts.table import STAND_IN, fewest_calls
 from reflowbench.verdicts.wording import STEPS, Origin, seconds
 
+Judged = Mapping[Case, list[Verdict]]
 TERMS = {
     "score": "how far samples are from held-out data; lower is better",
     "floor": "the best score that a model of these data can reach",
@@ -32,20 +34,17 @@ NEAR_FLOOR = 0.7
 
 @dataclass(frozen=True)
 class Choice:
-    """One verdict. `doubts` are those that the case's other verdicts do not share."""
+    """One verdict in sentences. `doubts` are those that the case's other verdicts do not share."""
 
     steps: str
-    outcome: Outcome
-    headline: str
+    decided: bool
+    advice: str
     use: str
-    summary: str
-    score: str
-    against: str
-    cost: str
-    how_sure: str
-    lead: str
-    doubts: list[str]
+    headline: str
+    numbers: str
+    evidence: str
     settle: str
+    doubts: list[str]
     command: str
 
 
@@ -61,7 +60,7 @@ class Answer:
 
 
 def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
-    doubts = [_doubts(verdict) for verdict in verdicts]
+    doubts = [_doubts(verdict, origin) for verdict in verdicts]
     shared = [doubt for doubt in (doubts or [[]])[0] if all(doubt in each for each in doubts)]
     choices = [
         _choice(verdict, [doubt for doubt in own if doubt not in shared], origin)
@@ -75,44 +74,36 @@ def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
     return Answer(case.title, scale, choices, notes + between_times(case), command)
 
 
-def terms(manifest: dict[str, Any], verdicts: Sequence[Verdict]) -> dict[str, str]:
+def terms(manifest: dict[str, Any], judged: Judged) -> dict[str, str]:
     """The words that these verdicts use, each with its meaning."""
-    found = dict(TERMS)
-    if stand_in := manifest.get("score_is"):
+    found, verdicts = dict(TERMS) if judged else {}, [v for own in judged.values() for v in own]
+    if found and (stand_in := manifest.get("score_is")):
         found["score"] += f". {STAND_IN.format(stand_in)[:-1]}"
+    if verdicts:
+        found["margin"] = "a difference in score that is too small to matter"
     if any(verdict.case.budget for verdict in verdicts):
         found["compute"] = "seconds of training on one reference core, counted and not timed"
-    if any(verdict.outcome in (Outcome.EQUAL, Outcome.CANNOT_TELL) for verdict in verdicts):
-        found["margin"] = "a difference in score that is too small to matter"
-    runs = [run for verdict in verdicts for run in verdict.ranking]
-    for run in runs:
-        *inherited, own = run.approach.split(" + ")
-        found |= {word: APPROACHES[word] for word in inherited if word in APPROACHES}
-        # A plugin that has a word of its own is explained by its docstring.
-        if meaning := APPROACHES.get(own) or run.about.get("summary", "").rstrip("."):
-            found.setdefault(own, meaning)
-    return found
+    for run in (run for verdict in verdicts for run in verdict.side):
+        found |= {word: text for word, text in APPROACHES.items() if word in run.approach.split()}
+    # A method is explained by its docstring, if it is one to use or has a word of its own.
+    used = {verdict.use for verdict in verdicts}
+    for run in (run for case in judged for run in case.contenders):
+        if (run in used or run.family in run.approach.split()) and run.about.get("summary"):
+            found.setdefault(run.family, run.about["summary"].rstrip("."))
+    flags = sorted({flag for case in judged for run in case.runs for flag in run.flags})
+    return found | {f"flag {flag}": FLAGS[flag] for flag in flags if flag in FLAGS}
 
 
-def tally(verdicts: Sequence[Verdict]) -> list[str]:
+def tally(judged: Judged) -> list[str]:
     """One sentence for each sampling budget, in which each case counts once."""
     sentences = []
-    for sampling in SAMPLING:
-        outcomes = Counter(
-            wording.headline(v) if v.outcome is Outcome.WINS else _several(v)
-            for v in verdicts
-            if v.sampling == sampling
-        )
-        if outcomes.total() > 1:
-            parts = "; ".join(f"{outcome} on {n}" for outcome, n in outcomes.most_common())
-            sentences.append(
-                f"At {STEPS[sampling]}, of {count(outcomes.total(), 'case')}: {parts}."
-            )
+    for at in SAMPLING:
+        verdicts = [verdict for own in judged.values() for verdict in own if verdict.sampling == at]
+        uses = Counter(f"“{v.side[v.use]}”" if v.decided else "no decision" for v in verdicts)
+        if len(verdicts) > 1:
+            parts = listed(f"{use} on {n}" for use, n in uses.most_common())
+            sentences.append(f"What to use at {STEPS[at]}, on {len(verdicts)} data sets: {parts}.")
     return sentences
-
-
-def flag_meanings(flags: Iterable[str]) -> str:
-    return "; ".join(f"{flag} ({FLAGS[flag]})" if flag in FLAGS else flag for flag in flags)
 
 
 def between_keys(case: Case, metric: str = "between_score") -> dict[str, Key]:
@@ -124,56 +115,61 @@ def between_keys(case: Case, metric: str = "between_score") -> dict[str, Key]:
 def between_times(case: Case) -> list[str]:
     """A warning, if the flows miss the data seen between their two ends."""
     unmoved, floors = (between_keys(case, f"between_score_{end}") for end in ("unmoved", "floor"))
-    misses: dict[str, list[str]] = {}
+    misses = []
     for label, key in between_keys(case).items():
-        scores = [
-            s.mean for run in case.contenders if (s := run.get(key)) and math.isfinite(s.mean)
-        ]
+        scores = (score.mean for run in case.contenders if (score := run.get(key)))
+        best = min(filter(math.isfinite, scores), default=math.nan)
         still, floor = (case.shared(keys.get(label, "")) for keys in (unmoved, floors))
-        if not (scores and still and floor):
-            continue
-        if (best := min(scores)) >= still.mean:
+        if still and best >= still.mean:
             miss, beside = "no flow does better than leaving the source rows unmoved", still
-        elif best - floor.mean > (1 - NEAR_FLOOR) * (still.mean - floor.mean):
+        elif still and floor and best - floor.mean > (1 - NEAR_FLOOR) * (still.mean - floor.mean):
             miss, beside = "every flow stays far from the floor", floor
         else:
             continue
-        misses.setdefault(miss, []).append(
-            f"{label} ({number(best)} against {number(beside.mean)})"
-        )
-    said = "; ".join(f"{miss} at time {' and '.join(at)}" for miss, at in misses.items())
-    warning = f"Between source and target, {said}. Do not read the paths as what happened there."
-    return [warning] if misses else []
+        misses.append(f"{miss} at time {label} ({number(best)} against {number(beside.mean)})")
+    said = f"Between source and target, {'; '.join(misses)}."
+    return [f"{said} Do not read the paths as what happened there."] if misses else []
 
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
-    run, lead = verdict.use, wording.lead_changes(verdict)
-    # To show by how much: the best of those that lost, or else of the rest.
-    rivals = verdict.those(Standing.WORSE) or [r for r in verdict.ranking if r is not run]
-    against = [f" against {number(verdict.scores[r].mean)} for “{verdict.side[r]}”" for r in rivals]
+    run, headline, lead = verdict.use, wording.headline(verdict), wording.lead_changes(verdict)
+    numbers = f"Score {number(verdict.mean(run))}"
+    # To show by how much: a flagged run that blocks a decision, the best loser, or the next.
+    rivals = verdict.challengers or verdict.those(Standing.WORSE) or verdict.ranking
+    for rival in [rival for rival in rivals if rival is not run][:1]:
+        numbers += f", against {number(verdict.mean(rival))} for “{verdict.side[rival]}”"
+    advice = "use" if verdict.decided or verdict.outcome is Outcome.ALONE else "start with"
+    if verdict.blocked:
+        advice = "the best so far is" if run in verdict.flagged else "the pick without flags is"
+    equals = ", ".join(verdict.side[each] for each in verdict.those(Standing.LEADS, Standing.EQUAL))
+    plain = {Outcome.WINS: "A clear win.", Outcome.EQUAL: f"The cheapest of equals: {equals}."}
+    early = verdict.arrivals[run] * SAME_TIME < run.seconds
+    cost = f"Within the margin after {seconds(verdict.arrivals[run])}" if early else ""
     return Choice(
         steps=STEPS[verdict.sampling],
-        outcome=verdict.outcome,
-        headline=wording.headline(verdict),
+        decided=verdict.decided,
+        advice=advice,
         use=verdict.case.name(run),
-        summary=run.about.get("summary", ""),
-        score=number(verdict.scores[run].mean),
-        against="".join(against[:1]),
-        # The case's own line gives the budget that all had.
-        cost="" if run.budget == verdict.case.budget else f"It took {seconds(run.seconds)}.",
-        how_sure=wording.how_sure(verdict),
-        lead=f"The lead changes with compute: {lead}." if lead else "",
+        headline=plain.get(verdict.outcome, f"{headline[0].upper()}{headline[1:]}."),
+        numbers=f"{numbers}. {cost or f'Trained for {seconds(run.seconds)}'}.",
+        evidence=wording.how_sure(verdict) + (lead and f" The lead changes with compute: {lead}."),
+        # The remedy for flags is among the doubts, so that a case says it once.
+        settle="" if verdict.blocked else wording.to_settle(verdict, origin),
         doubts=doubts,
-        settle=wording.to_settle(verdict, origin),
         command=wording.sample_command(verdict, origin),
     )
 
 
-def _doubts(verdict: Verdict) -> list[str]:
-    run, reasons = verdict.use, wording.provisional(verdict)
-    flagged = [f"{run.method} is flagged: {flag_meanings(sorted(run.flags))}."] * bool(run.flags)
-    unsure = [f"Provisional, because {' and '.join(reasons)}."] * bool(reasons)
-    return [*flagged, *unsure, *wording.fairness(verdict)]
+def _doubts(verdict: Verdict, origin: Origin) -> list[str]:
+    reasons = wording.provisional(verdict)
+    # Each side's seconds are in the tables; here they would bury the verdict.
+    unequal = [] if len(verdict.ranking) == 1 else ["Compute was not equal."]
+    return [
+        *wording.flag_notes(verdict),
+        *([f"Provisional, because {' and '.join(reasons)}."] if reasons else []),
+        *([wording.to_settle(verdict, origin)] if verdict.blocked else []),
+        *(wording.fairness(verdict) if verdict.case.budget else unequal),
+    ]
 
 
 def _unjudged(case: Case, origin: Origin) -> list[str]:
@@ -183,10 +179,5 @@ def _unjudged(case: Case, origin: Origin) -> list[str]:
     for run in case.runs:
         scores = [f"{s} at {STEPS[at]}" for at in SAMPLING if (s := run.score(at))]
         notes += [f"{run.method} scores {', '.join(scores)}."] * bool(scores)
-        notes += [f"It is flagged: {flag_meanings(sorted(run.flags))}."] * bool(run.flags)
+        notes += [f"It is flagged: {', '.join(sorted(run.flags))}."] * bool(run.flags)
     return notes
-
-
-def _several(verdict: Verdict) -> str:
-    named = {Outcome.EQUAL: "several are equally good", Outcome.CANNOT_TELL: "cannot tell"}
-    return named.get(verdict.outcome) or wording.headline(verdict)

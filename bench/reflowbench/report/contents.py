@@ -14,7 +14,7 @@ from reflowbench.report.labels import file_stem
 from reflowbench.report.match import find_matches
 from reflowbench.report.problems import find_problems, progress
 from reflowbench.report.protocol import protocol, verdict_rule
-from reflowbench.report.tables import accounts, diagnostics, flows, sampling, standings
+from reflowbench.report.tables import diagnostics, flows, sampling, standings
 from reflowbench.results import Results
 from reflowbench.verdicts.contest import judge
 from reflowbench.verdicts.wording import Origin
@@ -46,30 +46,28 @@ def compose(results: Results, folder: str | Path) -> Document:
         standings.evidence_table(verdicts),
         sampling.column_table(columns),
     ]
-    problems = find_problems(manifest, cases)
     first = [
-        Terms(terms(manifest, verdicts)),
+        Terms(terms(manifest, judged)),
         Answers(answers, brief=several) if cases else Text("No verdict: no cell has finished."),
-        Text(" ".join([*tally(verdicts), progress(results, cases)])),
-        accounts.problem_table(problems),
+        Text(" ".join([*tally(judged), progress(results, cases)])),
+        diagnostics.problem_table(find_problems(manifest, cases)),
     ]
     sections = [_section("Verdict" if verdicts else "Summary", "verdict", first)]
     for case, said in zip(cases, answers, strict=True):
         view = [
             Answers([said]) if several else None,
-            *draw(
-                views.against_compute(case, judged[case]), views.against_nfe(case, featured[case])
-            ),
+            *draw(views.against_compute(case, judged[case], featured[case])),
+            *draw(views.against_nfe(case, judged[case], featured[case])),
             *pictures.pictures(results, case, featured[case], looks),
             *draw(views.column_by_column(case, columns[case])),
             *(table.of(case.title, unfolded=table is scores) for table in by_case if table),
         ]
         sections.append(_section(case.title, f"case-{file_stem(case)}", view, is_case=True))
 
-    repeats = [overview.verdict_grid(judged, looks), *draw(sweeps.compute_overview(judged))]
+    grid = overview.verdict_grid(judged, looks)
     rest: dict[str, list[Block | None]] = {
         "Sweeps": [
-            *(repeats if several else []),
+            grid if several else None,
             overview.matching_batches(matches),
             standings.match_table(matches),
             *draw(sweeps.against_batch(cases), sweeps.against_round(cases)),
@@ -83,11 +81,9 @@ def compose(results: Results, folder: str | Path) -> Document:
             flows.ideal_table(cases),
             sampling.quality_table(cases),
             sampling.solver_table(cases),
-            accounts.time_table(cases),
+            diagnostics.time_table(cases),
             *diagnostics.diagnostic_tables(cases),
-            *draw(sweeps.euler_errors(featured), sweeps.solver_errors(cases)),
-            *draw(sweeps.variance_over_t(featured)),
-            overview.time_by_phase(cases),
+            *draw(*sweeps.curves(featured)),
         ],
         "Explorer": [explore()],
         "Protocol": [
@@ -99,7 +95,7 @@ def compose(results: Results, folder: str | Path) -> Document:
         ],
     }
     sections += [_section(title, title.lower(), blocks) for title, blocks in rest.items()]
-    exports = [standings.verdict_table(verdicts), *by_case, *([] if several else repeats)]
+    exports = [standings.verdict_table(verdicts), *by_case, None if several else grid]
     question = "Reflow, minibatch OT or neither?" if verdicts else "Measurements."
     title = question + (f" Study: {manifest['name']}" if manifest.get("name") else "")
     return Document(title, [s for s in sections if s.blocks], list(filter(None, exports)))

@@ -52,10 +52,6 @@ class Table:
     excerpt: bool = False
 
     @property
-    def rows(self) -> list[list[Value]]:
-        return [[record.get(column) for column in self.columns] for record in self.records]
-
-    @property
     def groups(self) -> dict[str, list[Row]]:
         """The rows by the title of their case."""
         found: dict[str, list[Row]] = {}
@@ -66,9 +62,9 @@ class Table:
 
     @property
     def headings(self) -> list[str]:
-        """The columns that readers see under a case's title."""
+        """The columns that readers see under a case's title. Flags stand beside the values."""
         one_length = len({record.get("steps") for record in self.records} - {None}) < 2
-        return [c for c in self.columns if c not in WHERE and not (c == "steps" and one_length)]
+        return [c for c in self.columns if c not in (*WHERE, "flags", "steps" * one_length)]
 
     @property
     def numeric(self) -> set[str]:
@@ -85,7 +81,7 @@ class Figure:
     name: str
     title: str
     caption: str
-    inches: float
+    pixels_wide: int
     png: bytes
     pdf: bytes
 
@@ -129,6 +125,11 @@ def table(
     named = dict.fromkeys(column for record in records for column in record)
     columns = [c for c in named if any(record.get(c) not in (None, "") for record in records)]
     return Table(name, title, caption, columns, records, unfolded) if records else None
+
+
+def heading(column: str) -> str:
+    """Everywhere else, “steps” are those of sampling."""
+    return "training steps" if column == "steps" else column
 
 
 def show(value: Value) -> str:

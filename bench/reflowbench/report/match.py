@@ -1,39 +1,42 @@
-"""The smallest batch at which a minibatch coupling does as well as one round of reflow."""
+"""A minibatch coupling at each batch size, beside one round of reflow."""
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from reflowbench.report.labels import name
 from reflowbench.results import NEITHER, SCORE
-from reflowbench.verdicts.estimates import difference
+from reflowbench.verdicts.estimates import Estimate, difference
+from reflowbench.verdicts.faults import faults
 from reflowbench.verdicts.runs import Case, Key, Run
 
+# What is compared, and the sampling budget whose validation chooses the reflow run.
 CRITERIA = {
-    name("straightness"): Key("straightness"),
-    "score, 1 step": Key(SCORE, "euler", 1),
-    "score, 4 steps": Key(SCORE, "euler", 4),
+    name("straightness"): (Key("straightness"), "1"),
+    "score, 1 step": (Key(SCORE, "euler", 1), "1"),
+    "score, 4 steps": (Key(SCORE, "euler", 4), "4"),
 }
 
 
 @dataclass(frozen=True)
 class Match:
-    """The smallest batches that may match, that match on average, and that surely match.
-
-    Each is None if no batch up to `largest` does. `run` is the matching run, or else the largest.
-    """
+    """`gaps` has the coupling's value less reflow's, by batch. No run has a fault."""
 
     case: Case
     criterion: str
     reflow: Run
-    run: Run
-    largest: int
-    possibly: int | None
-    batch: int | None
-    surely: int | None
+    ladder: dict[int, Run]
+    gaps: dict[int, Estimate]
 
-    def describe(self, batch: int | None) -> str:
-        return str(batch) if batch else f"none up to {self.largest}"
+    def smallest(self, matches: Callable[[Estimate], bool]) -> str:
+        found = (str(batch) for batch, gap in self.gaps.items() if matches(gap))
+        return next(found, f"none up to {max(self.gaps)}")
+
+    @property
+    def run(self) -> Run:
+        """The first run that matches on average, or else the largest."""
+        return self.ladder[next((b for b, g in self.gaps.items() if g.mean <= 0), max(self.gaps))]
 
 
 def batch_ladder(case: Case) -> dict[int, Run]:
@@ -47,25 +50,18 @@ def batch_ladder(case: Case) -> dict[int, Run]:
     return ({1: plain[0]} if plain and ladder else {}) | ladder
 
 
-def find_matches(case: Case) -> list[Match]:
-    reflows = [run for run in case.main_runs if run.approach == "reflow" and run.round == 1]
-    if not reflows:
-        return []
-    reflow = min(reflows, key=lambda run: (run.validation("1") or 0, run.complexity))
-    ladder = {batch: run for batch, run in batch_ladder(case).items() if run.steps == reflow.steps}
-    matches = []
-    for criterion, key in CRITERIA.items():
-        gaps = {
-            batch: gap
-            for batch, run in ladder.items()
-            if (gap := difference(run.by_seed(key), reflow.by_seed(key)))
-            and math.isfinite(gap.mean)
-        }
-        if max(gaps, default=1) > 1:
-            batch = next((b for b, gap in gaps.items() if gap.mean <= 0), None)
-            # With one seed the interval is NaN: any batch may match, and none surely does.
-            possibly = next((b for b, gap in gaps.items() if not gap.low > 0), None)
-            surely = next((b for b, gap in gaps.items() if gap.high <= 0), None)
-            run = ladder[batch or max(gaps)]
-            matches.append(Match(case, criterion, reflow, run, max(gaps), possibly, batch, surely))
-    return matches
+def find_matches(case: Case) -> Iterator[Match]:
+    ladder = batch_ladder(case)
+    for criterion, (key, at) in CRITERIA.items():
+        sound = [run for run in case.main_runs if not faults(case, run, at)]
+        reflows = [run for run in sound if run.approach == "reflow" and run.round == 1]
+        for reflow in sorted(reflows, key=lambda r: (r.validation(at) or 0, r.complexity))[:1]:
+            gaps = {
+                batch: gap
+                for batch, run in ladder.items()
+                if run in sound and run.steps == reflow.steps
+                if (gap := difference(run.by_seed(key), reflow.by_seed(key)))
+                and math.isfinite(gap.mean)
+            }
+            if max(gaps, default=1) > 1:
+                yield Match(case, criterion, reflow, ladder, gaps)

@@ -61,7 +61,8 @@ def verdict_rule(verdicts: Sequence[contest.Verdict]) -> str:
         f"is bounded within the margin, the largest of {least}{contest.OF_GAUSSIAN:.0%} of a "
         f"fitted Gaussian's height above the floor and {contest.OF_LEADER:.0%} of the leader's. "
         "Otherwise it is clearly worse if the interval excludes 0, and else we cannot tell. Among "
-        "those not ruled out we recommend the first to come within the margin as it trains."
+        "those not ruled out we recommend the first to come within the margin as it trains. Runs "
+        "that fail a fit check are left out, and we name no winner that owes its place to that."
     )
 
 
@@ -82,13 +83,13 @@ def _listed(items: Iterable[object], separator: str = ", ") -> str:
 
 def _settings(settings: Mapping[str, Any]) -> str:
     """Those that are not set say nothing, and are left out."""
-    known = {key.replace("_", " "): value for key, value in settings.items() if value is not None}
-    return ", ".join(f"{key} {_value(value)}" for key, value in known.items())
+    known = {key.replace("_", " "): value for key, value in settings.items() if value != []}
+    return ", ".join(f"{key} {_value(x)}" for key, x in known.items() if x is not None)
 
 
 def _value(value: object) -> str:
     if isinstance(value, Mapping):
         return f"({_settings(value)})"
     if isinstance(value, list):
-        return _listed(value, "/") or "none"
+        return _listed(value, "/")
     return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,12 +1,13 @@
 """One case at one sampling budget: who enters, who stands for each side, and who is ruled out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
 from reflowbench.results import SAMPLING, SCORE, Results
 from reflowbench.verdicts.estimates import ALPHA
+from reflowbench.verdicts.faults import UNEARNED, faults
 from reflowbench.verdicts.gaps import Gap, Scale, Scores, gap
 from reflowbench.verdicts.progress import SAME_TIME, seconds_to_reach
 from reflowbench.verdicts.runs import Case, Key, Run, gather
@@ -38,17 +39,36 @@ class Standing(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`scores` has every run that enters. A side is an approach or, if there is one, a method."""
+    """`scores` has every run that enters. A side is an approach or, if there is one, a method.
+
+    `flagged` has the runs with faults. They enter only if no other does, and then decide nothing.
+    """
 
     case: Case
     sampling: str
     scores: dict[Run, Scores]
     least_margin: float
+    flagged: dict[Run, Scores] = field(default_factory=dict)
 
     @cached_property
     def side(self) -> dict[Run, str]:
-        several = len({run.approach for run in self.scores}) > 1
-        return {run: run.approach if several else run.method for run in self.scores}
+        runs = self.scores | self.flagged
+        several = len({run.approach for run in runs}) > 1
+        return {run: run.approach if several else run.method for run in runs}
+
+    @property
+    def left_out(self) -> list[Run]:
+        """The flagged runs that did not enter, by held-out mean."""
+        return sorted((r for r in self.flagged if r not in self.scores), key=self.mean)
+
+    @property
+    def absent(self) -> list[Run]:
+        """The best run of each side that flags have left out whole."""
+        best = {self.side[run]: run for run in reversed(self.left_out)}
+        return [run for side, run in best.items() if side not in map(self.side.get, self.scores)]
+
+    def mean(self, run: Run) -> float:
+        return (self.scores.get(run) or self.flagged[run]).mean
 
     @cached_property
     def validated(self) -> bool:
@@ -67,7 +87,7 @@ class Verdict:
         chosen: dict[str, Run] = {}
         for run in sorted(self.scores, key=lambda run: (self.merit[run], run.complexity)):
             chosen.setdefault(self.side[run], run)
-        return sorted(chosen.values(), key=lambda run: (self.scores[run].mean, run.complexity))
+        return sorted(chosen.values(), key=lambda run: (self.mean(run), run.complexity))
 
     @property
     def leader(self) -> Run:
@@ -82,16 +102,17 @@ class Verdict:
 
     @cached_property
     def margin(self) -> float:
-        return self.margin_at(self.scores[self.leader].mean)
+        return self.margin_at(self.mean(self.leader))
 
     @cached_property
     def scale(self) -> Scale:
         # A margin of 0 leaves no unit, and a large one makes the scale linear.
         # A noisy held-out set can put the leader below the floor, and the scale starts there then.
-        return Scale(min(self.case.floor, self.scores[self.leader].mean), self.margin or 1.0)
+        return Scale(min(self.case.floor, self.mean(self.leader)), self.margin or 1.0)
 
     def behind(self, run: Run) -> Gap | None:
-        return gap(self.scores[self.leader], self.scores[run], self.scale, self.scores.values())
+        other = self.scores.get(run) or self.flagged[run]
+        return gap(self.scores[self.leader], other, self.scale, self.scores.values())
 
     @cached_property
     def gaps(self) -> dict[Run, Gap | None]:
@@ -134,14 +155,38 @@ class Verdict:
         return lead.mean > self.margin and (lead.seeds < 2 or lead.is_clear(LIKELY))
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def challengers(self) -> list[Run]:
+        """Runs that are left out, and whose scores would have changed the outcome."""
+        rivals = [run for run in self.left_out if not UNEARNED & set(run.flags)]
         if not self.beats_gaussian:
+            bar = min(self.case.gaussian, self.mean(self.leader))
+            return [run for run in rivals if self.mean(run) < bar]
+        rivals = [run for run in rivals if self.side[run] != self.side[self.leader]]
+        if self.those(Standing.EQUAL, Standing.OPEN):
+            return [run for run in rivals if self.mean(run) < self.mean(self.leader) - self.margin]
+        return [run for run in rivals if self._test(self.behind(run)) is not Standing.WORSE]
+
+    @property
+    def blocked(self) -> bool:
+        """Whether flags forbid a decision: leaving runs out must never make a winner."""
+        unopposed = len(self.ranking) == 1 and self.absent
+        return bool(self.leader in self.flagged or unopposed or self.challengers)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        if not (self.beats_gaussian or self.challengers):
             return Outcome.GAUSSIAN
+        if self.blocked:
+            return Outcome.CANNOT_TELL
         if len(self.ranking) == 1:
             return Outcome.ALONE
         if self.those(Standing.OPEN):
             return Outcome.CANNOT_TELL
         return Outcome.EQUAL if self.those(Standing.EQUAL) else Outcome.WINS
+
+    @property
+    def decided(self) -> bool:
+        return self.outcome in (Outcome.WINS, Outcome.EQUAL)
 
     @cached_property
     def arrivals(self) -> dict[Run, float]:
@@ -210,7 +255,9 @@ def decide(case: Case, least_margin: float = LEAST_MARGIN) -> list[Verdict]:
     for sampling in SAMPLING:
         scores = {run: scores_of(run, run.score_keys.get(sampling)) for run in entered}
         if scored := {run: found for run, found in scores.items() if found.by_seed}:
-            verdicts.append(Verdict(case, sampling, scored, least_margin))
+            flagged = {run: found for run, found in scored.items() if faults(case, run, sampling)}
+            sound = {run: found for run, found in scored.items() if run not in flagged}
+            verdicts.append(Verdict(case, sampling, sound or scored, least_margin, flagged))
     return verdicts
 
 

@@ -39,9 +39,9 @@ def leads(verdict: Verdict) -> list[tuple[list[str], float]]:
 def _field(verdict: Verdict, seconds: float) -> Field:
     """Each side's best run within `seconds`."""
     field: Field = {}
-    for run, side in verdict.side.items():
+    for run in verdict.scores:
         if best := best_within(run, verdict.sampling, seconds):
-            scores = Scores(best)
+            side, scores = verdict.side[run], Scores(best)
             field[side] = min(field.get(side, scores), scores, key=lambda found: found.mean)
     return field
 

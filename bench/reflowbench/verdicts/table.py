@@ -56,7 +56,8 @@ def fewest_calls(verdicts: list[Verdict]) -> Verdict:
 
 def row(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
     case, run, stand_in = found.case, found.use, origin.manifest.get("score_is")
-    notes = [*wording.fairness(found), *([STAND_IN.format(stand_in)] if stand_in else [])]
+    notes = [*wording.flag_notes(found), *wording.fairness(found)]
+    notes += [STAND_IN.format(stand_in)] if stand_in else []
     return {
         "dataset": case.dataset,
         "dim": case.dim,
@@ -84,4 +85,4 @@ def row(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
 
 
 def _score(found: Verdict) -> float:
-    return found.scores[found.use].mean
+    return found.mean(found.use)

@@ -17,10 +17,12 @@ from reflowbench.verdicts.contest import (
     overspent,
 )
 from reflowbench.verdicts.estimates import count, listed, number
+from reflowbench.verdicts.faults import faults
 from reflowbench.verdicts.lead import leads
 from reflowbench.verdicts.runs import Case, Run
 
-ENOUGH_SEEDS = 3
+ENOUGH_SEEDS, MOST_NAMED = 3, 3
+MORE_COMPUTE = 4
 STEPS = {"1": "1 step", "4": "4 steps", "many": "many steps"}
 
 
@@ -40,6 +42,10 @@ def seconds(amount: float) -> str:
 
 
 def headline(verdict: Verdict) -> str:
+    if verdict.blocked and verdict.outcome is Outcome.CANNOT_TELL:
+        if verdict.leader in verdict.flagged:
+            return "cannot tell, since every run is flagged"
+        return f"cannot tell, since flags leave out {_sides(verdict, _missed(verdict))}"
     standing = verdict.those(Standing.LEADS, Standing.EQUAL, Standing.OPEN)
     every = len(standing) == len(verdict.ranking) > 2
     sides = f"all {len(standing)}" if every else _sides(verdict, standing)
@@ -54,11 +60,19 @@ def headline(verdict: Verdict) -> str:
 
 def how_sure(verdict: Verdict) -> str:
     """The evidence for the outcome, in a sentence or two."""
-    best, margin = number(verdict.scores[verdict.leader].mean), number(verdict.margin, 2)
+    best, margin = number(verdict.mean(verdict.leader)), number(verdict.margin, 2)
     if verdict.outcome is Outcome.GAUSSIAN:
         return (
             f"The leader, {verdict.leader.method}, scores {best}, and a Gaussian that needs no "
             f"training scores {number(verdict.case.gaussian)}."
+        )
+    if verdict.blocked:
+        if verdict.leader in verdict.flagged:
+            return "The scores may show what the network could not fit, and not what methods do."
+        rival = min(_missed(verdict), key=verdict.mean)
+        return (
+            f"The best run without flags scores {best}, and {verdict.case.name(rival)}, which is "
+            f"flagged, scores {number(verdict.mean(rival))}."
         )
     if verdict.outcome is Outcome.ALONE:
         return "No other method has a score here."
@@ -91,6 +105,10 @@ def provisional(verdict: Verdict) -> list[str]:
         reasons.append(f"it rests on {count(verdict.seeds, 'seed')}")
     if case.study_unfinished:
         reasons.append("the study is unfinished")
+    # A student that only misses at many steps does so by design, and a longer run would too.
+    unfit = [run for run in verdict.absent if faults(case, run, "1")]
+    if unfit and not verdict.blocked:
+        reasons.append(f"flags leave out {_sides(verdict, unfit)}")
     failed = case.lost + [run.method for run in case.contenders if _lost_seeds(verdict, run)]
     return reasons + ([f"seeds of {listed(failed)} failed"] if failed else [])
 
@@ -105,10 +123,24 @@ def fairness(verdict: Verdict) -> Iterator[str]:
         return
     yield from left_out(case)
     for side in dict.fromkeys(verdict.side.values()):
-        runs = [run for run in verdict.scores if verdict.side[run] == side]
+        runs = [run for run in verdict.side if verdict.side[run] == side]
         most = max(run.seconds if math.isnan(run.budget) else run.budget for run in runs)
         if most * OVERSPENT < case.budget:
             yield f"Only {seconds(most)} of the {seconds(case.budget)} went to {_side(side)}."
+
+
+def flag_notes(verdict: Verdict) -> Iterator[str]:
+    """The flags of the run to use, and the runs that were left out for theirs."""
+    case, use, at = verdict.case, verdict.use, verdict.sampling
+    if use in verdict.flagged:
+        yield f"{case.name(use)} is flagged: {', '.join(faults(case, use, at))}."
+    elif use.flags:
+        flags = ", ".join(sorted(use.flags))
+        yield f"Its flags ({flags}) concern sampling in many steps, and do not count here."
+    if out := list(dict.fromkeys(verdict.challengers + verdict.absent + verdict.left_out)):
+        named = [f"{case.name(run)} ({', '.join(faults(case, run, at))})" for run in out]
+        more = [count(len(out) - MOST_NAMED, "more run")] * (len(out) > MOST_NAMED)
+        yield f"Left out for flags: {listed([*named[:MOST_NAMED], *more])}."
 
 
 def left_out(case: Case) -> Iterator[str]:
@@ -123,7 +155,15 @@ def next_step(verdict: Verdict, origin: Origin) -> str:
 
 
 def to_settle(verdict: Verdict, origin: Origin) -> str:
-    """What would decide a verdict that cannot tell; "" for any other."""
+    """What would decide a verdict that cannot tell, or that flags block; "" for any other."""
+    budget = origin.manifest.get("wall_budget")
+    if verdict.blocked:
+        if all("copies" in run.flags for run in verdict.flagged):
+            return "The flagged runs copy their training rows: they need more rows of data."
+        steps = MORE_COMPUTE * max(run.steps for run in verdict.side)
+        minutes = math.ceil(MORE_COMPUTE * (budget or 0) / 60)
+        longer = f"compare --budget {minutes}min" if budget else f"run --steps {steps}"
+        return f"Train for longer, as with {longer}. If the flags stay, widen the network."
     if verdict.outcome is not Outcome.CANNOT_TELL:
         return ""
     if verdict.seeds < min(ENOUGH_SEEDS, max(len(run.devices) for run in verdict.ranking)):
@@ -133,7 +173,7 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
         real = any(any(scores.folds.values()) for scores in verdict.scores.values())
         remedy = "Only more rows of data can" if real else f"Even {MORE_SEEDS[-1]} seeds may not"
         return f"{remedy} settle it."
-    if budget := origin.manifest.get("wall_budget"):
+    if budget:
         minutes = math.ceil(budget * seeds / max(verdict.seeds, 1) / 60)
         return f"About {seeds} seeds should settle it: compare --budget {minutes}min."
     return f"About {seeds} seeds should settle it: run --seeds {seeds}."
@@ -150,6 +190,10 @@ def sample_command(verdict: Verdict, origin: Origin) -> str:
     words += ["--steps", str(run.steps)] if case.name(run) != run.method else []
     out = "new.npy" if case.about.get("image_shape") else "new.csv"
     return shlex.join([*words, "--nfe", str(verdict.nfe), "--out", out])
+
+
+def _missed(verdict: Verdict) -> list[Run]:
+    return verdict.challengers or verdict.absent
 
 
 def _side(side: str) -> str:

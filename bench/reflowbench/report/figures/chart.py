@@ -15,6 +15,7 @@ from reflowbench.verdicts.estimates import Estimate
 
 # More panels than this would not fit a screen, and go on to a further figure.
 PANELS_A_FIGURE = 12
+Scale = Literal["counts", "rounds", "measured", "linear"]
 Points = list[tuple[float, Estimate]]
 
 
@@ -28,9 +29,11 @@ class Panel:
     lines: Mapping[str, Mapping[float, Estimate | None]] = field(default_factory=dict)
     dots: Mapping[str, Points] = field(default_factory=dict)
     levels: Mapping[str, Estimate | None] = field(default_factory=dict)
-    xscale: Literal["counts", "rounds", "measured", "linear"] = "counts"
+    xscale: Scale = "counts"
     xnames: Mapping[float, str] = field(default_factory=dict)
     linear_y: bool = False
+    # Differences in y below this are too small to matter, and get little room.
+    trifle: float = 0
 
     @property
     def series(self) -> dict[str, Points]:
@@ -68,7 +71,7 @@ def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
         across = len(panels) if len(panels) < 4 else 3 if len(panels) in (5, 6, 9) else 4
         width = min(PAGE / across, 4.4) - 0.78
         box = Box(
-            width, min(0.95 * width, 1.9 if len(panels) <= across else 1.3), left=0.62, right=0.16
+            width, min(0.95 * width, 1.9 if len(panels) <= across else 1.15), left=0.62, right=0.16
         )
         sheet = Sheet(math.ceil(len(panels) / across), across, box, looks)
         for i, panel in enumerate(panels):
@@ -88,10 +91,8 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
         ax.set_xlim(-0.2, max(xs) + 0.2)
     else:
         fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xscale == "linear")
-    # A floor far below every point counts as 0, or it would stretch the axis over empty decades.
-    near_zero = abs(min(y.mean for y in ys)) / 5
-    levels = (Estimate(y.mean, near_zero) for y in panel.heights.values())
-    fit_scale(ax, "y", [*ys, *levels], panel.linear_y)
+    levels = (Estimate(y.mean) for y in panel.heights.values())
+    fit_scale(ax, "y", [*ys, *levels], panel.linear_y, panel.trifle)
 
     for label, y in panel.heights.items():
         ax.axhline(y.mean, **line_style(looks[label], marker="", linewidth=0.9))

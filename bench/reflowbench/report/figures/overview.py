@@ -1,30 +1,24 @@
-"""Figures with a named row for each case or method: verdicts, matching batches, and time."""
+"""Grids with a row for each case: what to use, and which batches match reflow."""
 
-import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
+from reflowbench.report.answer import Judged
 from reflowbench.report.document import Figure
-from reflowbench.report.figures.scales import set_ticks
+from reflowbench.report.figures.scales import brief, set_ticks
 from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit, shorten, widest
-from reflowbench.report.figures.style import GREY, HUES, Look, Looks
-from reflowbench.report.labels import name
-from reflowbench.report.match import Match
-from reflowbench.results import NEITHER, SAMPLING
-from reflowbench.verdicts.contest import Outcome, Verdict
-from reflowbench.verdicts.runs import PHASES, Case
+from reflowbench.report.figures.style import GREY, Look, Looks
+from reflowbench.report.match import CRITERIA, Match
+from reflowbench.results import NEITHER, SAMPLING, SCORE
+from reflowbench.verdicts.contest import Outcome
+from reflowbench.verdicts.runs import Case
 from reflowbench.verdicts.wording import STEPS, provisional
 
-TALLEST = 7.5
-GLOSS = {
-    NEITHER: "random pairs",
-    "coupling": "pairs chosen as by OT",
-    "reflow": "a flow's own pairs",
-}
+TALLEST = 6.5
+GLOSS = {NEITHER: "random pairs", "coupling": "minibatch OT", "reflow": "a flow's own pairs"}
 REASONS = {
     Outcome.WINS: "wins",
     Outcome.EQUAL: "cheapest of equals",
@@ -32,101 +26,89 @@ REASONS = {
     Outcome.GAUSSIAN: "no better than a Gaussian",
     Outcome.ALONE: "the only method",
 }
+# From reflow's side to the coupling's. Lightness tells how sure, and hue who is ahead.
+TILES = {
+    "reflow is better": Look("#d55e00", "s"),
+    "reflow, within noise": Look("#f6d3b8", "s"),
+    "OT, within noise": Look("#bcdaf0", "s"),
+    "OT is better": Look("#0072b2", "s"),
+}
 
 
-def verdict_grid(judged: Mapping[Case, list[Verdict]], looks: Looks) -> Figure | None:
-    rows = {case: verdicts for case, verdicts in judged.items() if verdicts}
-    if not rows:
+def verdict_grid(judged: Judged, looks: Looks) -> Figure | None:
+    if not (cases := [case for case in judged if judged[case]]):
         return None
     legend = {f"{word}: {gloss}": Look(looks[word].colour, "s") for word, gloss in GLOSS.items()}
-    sheet, (ax,) = _rows([case.title for case in rows], 1, 0.36, legend, bottom=0.05)
-    small = min(1, sheet.box.height / len(rows) / 0.3)
-    for y, verdicts in enumerate(rows.values()):
-        for verdict in verdicts:
-            x, run = list(SAMPLING).index(verdict.sampling), verdict.use
-            decided = verdict.outcome in (Outcome.WINS, Outcome.EQUAL)
-            colour = looks[run.approach].colour if decided else GREY
-            tint = 0.45 if verdict.outcome is Outcome.WINS else 0.16
-            ax.add_patch(Rectangle((x + 0.01, y - 0.46), 0.98, 0.92, fc=colour, alpha=tint, lw=0))
-            doubt = " *" * bool(run.flags or provisional(verdict))
-            side = fit(verdict.side[run], 0.27 * sheet.box.width, 1)
-            ax.text(x + 0.5, y, side, ha="center", va="bottom", weight="bold", size=8 * small)
-            reason = REASONS[verdict.outcome] + doubt
-            ax.text(x + 0.5, y + 0.08, reason, ha="center", va="top", size=6.5 * small)
-    ax.set_xlim(0, len(SAMPLING))
-    set_ticks(ax.xaxis, [0.5, 1.5, 2.5], [f"to sample in {steps}" for steps in STEPS.values()])
-    ax.tick_params(labeltop=True, labelbottom=False, bottom=False)
-    ax.spines[:].set_visible(False)
-    equal = all(case.budget for case in rows)
+    sheet, (ax,) = _rows(cases, 1, 0.36, legend, bottom=0.05)
+    small = min(1, sheet.box.height / len(cases) / 0.3)
+    for y, verdict in ((y, verdict) for y, case in enumerate(cases) for verdict in judged[case]):
+        x, run, outcome = list(SAMPLING).index(verdict.sampling), verdict.use, verdict.outcome
+        colour = looks[run.approach].colour if verdict.decided else GREY
+        _tile(ax, x, y, to_rgba(colour, 0.45 if outcome is Outcome.WINS else 0.18))
+        side = fit(verdict.side[run], 0.3 * sheet.box.width, 1)
+        reason = REASONS[outcome] + " *" * bool(run.flags or provisional(verdict))
+        if verdict.blocked and outcome is Outcome.CANNOT_TELL:
+            side, reason = "cannot tell", "runs are flagged"
+        ax.text(x, y, side, ha="center", va="bottom", weight="bold", size=7.5 * small)
+        ax.text(x, y + 0.08, reason, ha="center", va="top", size=6.5 * small)
+    _columns(ax, [f"to sample in {steps}" for steps in STEPS.values()])
+    ax.tick_params(labeltop=True, labelbottom=False)
+    equal = "compute" if all(case.budget for case in cases) else "steps"
     caption = (
-        f"The approach to use, at equal training {'compute' if equal else 'steps'}. A strong "
-        "colour is a clear win, and grey is no decision. * marks a flag or a provisional verdict."
+        f"The approach to use, at equal training {equal}. A strong colour is a clear win, and grey "
+        "is no decision. * marks a provisional verdict, or a flag."
     )
     return sheet.finish("verdict", "What to use", caption)
 
 
-def matching_batches(matches: Sequence[Match]) -> Figure | None:
-    if not matches:
+def matching_batches(every: Sequence[Match]) -> Figure | None:
+    if not (matches := [m for m in every if CRITERIA[m.criterion][0].metric == SCORE]):
         return None
     cases = sorted(dict.fromkeys(match.case for match in matches), key=lambda case: case.dim)
-    criteria = list(dict.fromkeys(match.criterion for match in matches))
-    sheet, axes = _rows([case.title for case in cases], len(criteria), 0.22, {})
-    top = math.log2(max(match.largest for match in matches))
-    beyond = 1.3 * top + 0.5
+    budgets = sorted({CRITERIA[match.criterion][1] for match in matches})
+    batches = sorted({batch for match in matches for batch in match.gaps})
+    sheet, axes = _rows(cases, len(budgets), 0.23, TILES, top=0.24)
     for match in matches:
-        ax, y = axes[criteria.index(match.criterion)], cases.index(match.case)
-        low, x, high = (
-            math.log2(b) if b else beyond for b in (match.possibly, match.batch, match.surely)
-        )
-        ax.hlines(y, low, high, HUES[1], linewidth=3, alpha=0.35)
-        ax.plot(x, y, "o", color=HUES[1], mfc=HUES[1] if match.batch else "white", markersize=5)
-    powers = range(0, int(top) + 1, math.ceil(top / 3))
-    for ax, criterion in zip(axes, criteria, strict=True):
-        set_ticks(ax.xaxis, [*powers, beyond], [*(str(2**power) for power in powers), "none"])
-        ax.set(xlim=(-0.08 * beyond, 1.1 * beyond), title=f"In {criterion}", xlabel="OT batch")
-        ax.yaxis.grid(True)
+        ax = axes[budgets.index(CRITERIA[match.criterion][1])]
+        for batch, gap in match.gaps.items():
+            # With one seed the interval is NaN, and the lead stays within the noise.
+            tile = 1 - (gap.low > 0) if gap.mean > 0 else 2 + (gap.high < 0)
+            _tile(ax, batches.index(batch), cases.index(match.case), [*TILES.values()][tile].colour)
+    for ax, at in zip(axes, budgets, strict=True):
+        _columns(ax, list(map(brief, batches)))
+        crowded = len(batches) * widest(map(brief, batches)) > sheet.box.width
+        ax.tick_params("x", labelsize=5.5 if crowded else None, labelrotation=90 * crowded)
+        ax.set_title(f"Sampled in {STEPS[at]}", loc="center", weight="bold")
+        ax.set_xlabel("OT batch (1 is random pairing)")
     caption = (
-        "The smallest batch tried at which the coupling is, on average, as good as one round of "
-        "reflow; batch 1 is random pairing, and a hollow point means that no batch matches. The "
-        "bar runs from the smallest batch that is not clearly worse to the smallest that is "
-        "clearly as good (paired 95% intervals)."
+        "The score of minibatch OT at each batch, beside that of one round of reflow. A strong "
+        "colour is a lead beyond its paired 95% interval. A blank was not run, or is flagged. "
+        "1k is 1,024."
     )
     return sheet.finish("headline", "The OT batch that matches one round of reflow", caption)
 
 
-def time_by_phase(cases: Sequence[Case]) -> Figure | None:
-    shares = defaultdict(list)
-    runs = (run for case in cases for run in case.main_runs if not run.is_reference)
-    for run in sorted(runs, key=lambda run: run.order):
-        parts = np.array([sum(run.by_seed(phase).values()) for phase in PHASES])
-        if parts.sum() > 0:
-            shares[run.method].append(100 * parts / parts.sum())
-    if not shares:
-        return None
-    colours = ("#ddcc77", "#332288", "#b8bec7", "#882255")
-    legend = {name(phase): Look(c, "s") for phase, c in zip(PHASES, colours, strict=True)}
-    sheet, (ax,) = _rows(list(shares), 1, 0.19, legend, top=0.05)
-    means = np.array([np.mean(each, axis=0) for each in shares.values()])
-    for part, end, colour in zip(means.T, means.cumsum(1).T, colours, strict=True):
-        ax.barh(range(len(shares)), part, 0.7, end - part, color=colour)
-    ax.set(xlim=(0, 100), xlabel="share of the method's compute, %")
-    caption = (
-        "Means over the data sets on which each method ran. Reflow's pairing is solving its "
-        "teacher's flow, and “teachers” is all that they cost."
-    )
-    return sheet.finish("time", "Where the compute went", caption)
-
-
 def _rows(
-    names: Sequence[str], panels: int, pitch: float, legend: Looks, **margins: float
+    cases: Sequence[Case], panels: int, pitch: float, legend: Looks, **margins: float
 ) -> tuple[Sheet, list[Axes]]:
-    """Panels side by side that share one named row for each of `names`, from the top down."""
-    labels = [shorten(label, 42) for label in names]
+    """Panels side by side that share one named row for each case, from the top down."""
+    labels = [shorten(case.title, 38) for case in cases]
     indent, height = widest(labels) + 0.05, min(pitch * len(labels), TALLEST)
-    box = Box(min((PAGE - indent) / panels - 0.24, 4.8), height, **{"top": 0.24} | margins)
+    box = Box(min((PAGE - indent) / panels - 0.24, 5.4), height, **{"top": 0.24} | margins)
     sheet = Sheet(1, panels, box, legend, indent)
     axes = [sheet.axes(0, column) for column in range(panels)]
     for ax in axes:
         set_ticks(ax.yaxis, range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
         ax.set_ylim(len(labels) - 0.5, -0.5)
+        ax.spines[:].set_visible(False)
     return sheet, axes
+
+
+def _columns(ax: Axes, labels: Sequence[str]) -> None:
+    set_ticks(ax.xaxis, range(len(labels)), labels)
+    ax.set_xlim(-0.5, len(labels) - 0.5)
+    ax.tick_params(bottom=False)
+
+
+def _tile(ax: Axes, x: int, y: int, colour: str | tuple[float, ...]) -> None:
+    ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fc=colour, ec="white", lw=1.5))

@@ -12,13 +12,15 @@ from reflowbench.verdicts.estimates import Estimate, number
 MOST_TICKS = 6
 
 
-def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool = False) -> None:
-    """Log if the means span a wide range, and symlog if the smallest may be zero or less."""
+def fit_scale(
+    ax: Axes, which: str, values: Collection[Estimate], linear: bool = False, trifle: float = 0
+) -> None:
+    """Log if the means span a wide range, and symlog if the smallest may be zero or a `trifle`."""
     means = [value.mean for value in values]
     ends = means + [x for value in values for x in (value.low, value.high) if math.isfinite(x)]
     least, most = min(means), max(means)
     axis, set_scale = (ax.xaxis, ax.set_xscale) if which == "x" else (ax.yaxis, ax.set_yscale)
-    noise = _noise(values)
+    noise = max(_noise(values), trifle * (least < trifle))
     if linear or most <= 8 * max(least, noise):
         pad = 0.07 * (max(ends) - min(ends)) or 0.1 * abs(most) or 1
         low, high = min(ends) - pad, max(ends) + pad
@@ -30,7 +32,7 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
     else:
         near_zero = 10.0 ** round(math.log10(noise) + 0.2)
         set_scale("symlog", linthresh=near_zero, linscale=0.8)
-        low = max(min(ends), 3 * min(least, 0) - near_zero) - 0.3 * near_zero
+        low = max(min(ends), 3 * min(least, 0) - 0.4 * near_zero) - 0.3 * near_zero
         high = min(max(ends), most * 3) * 1.5
         ticks = [0, *_decades(near_zero, high), *(-x for x in _decades(near_zero, -low))]
     ticks = [round(tick, 12) if abs(tick) < 1e-9 * high else tick for tick in ticks]
@@ -40,16 +42,20 @@ def fit_scale(ax: Axes, which: str, values: Collection[Estimate], linear: bool =
 
 
 def count_scale(ax: Axes, counts: Collection[float], names: Mapping[float, str]) -> None:
-    """A log x axis with ticks at the values used, and always at those that have `names`."""
+    """A log x axis with ticks at the values used, always at the last and those with `names`."""
     ticks = sorted(set(counts))
     ax.set_xscale("log")
     ax.set_xlim(ticks[0] / 1.35, ticks[-1] * 1.35)
     room = math.log(1.8 * ticks[-1] / ticks[0]) / MOST_TICKS
-    shown = [tick for tick in ticks if tick in names]
+    shown = [tick for tick in ticks if tick in names or tick == ticks[-1]]
     for tick in ticks:
         if all(abs(math.log(tick / other)) >= room for other in shown):
             shown.append(tick)
-    set_ticks(ax.xaxis, shown, [names.get(tick) or number(tick) for tick in shown])
+    set_ticks(ax.xaxis, shown, [names.get(tick) or brief(tick) for tick in shown])
+
+
+def brief(count: float) -> str:
+    return number(count) if count % 1024 else f"{count // 1024:.0f}k"
 
 
 def set_ticks(axis: Axis, ticks: Sequence[float], labels: Sequence[str]) -> None:

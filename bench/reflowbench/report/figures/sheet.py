@@ -27,7 +27,7 @@ from reflowbench.report.document import Figure
 from reflowbench.report.figures.style import Look, Looks
 from reflowbench.report.labels import spelled
 
-DPI, FONT, PAGE = 150, 7.5, 7.2
+DPI, ON_SCREEN, FONT, PAGE = 150, 130, 7.5, 7.2
 CHARACTER, LINE = 0.062, 0.17
 SETTINGS: dict[Any, Any] = {
     "font.size": FONT,
@@ -42,6 +42,9 @@ SETTINGS: dict[Any, Any] = {
     "axes.axisbelow": True,
     "xtick.major.size": 2,
     "ytick.major.size": 0,
+    "legend.frameon": False,
+    "legend.handletextpad": 0.2,
+    "legend.columnspacing": 1.2,
     "grid.color": "#e8eaee",
     "text.color": "0.15",
     "text.parse_math": False,
@@ -73,33 +76,33 @@ def theme() -> Iterator[None]:
 
 
 class Sheet:
-    def __init__(self, rows: int, columns: int, box: Box, legend: Looks, indent: float = 0) -> None:
+    def __init__(
+        self, rows: int, columns: int, box: Box, legend: Looks, indent: float = 0, above: float = 0
+    ) -> None:
         self.box, self.indent = box, indent
         self.pitch = box.left + box.width + box.right, box.top + box.height + box.bottom
         labels = [shorten(label, 80) for label in legend]
-        entries = [0.55 + widest([label]) for label in labels]
+        entries = [0.48 + widest([label]) for label in labels]
         self.width = max([indent + columns * self.pitch[0], *entries])
         fitting = (n for n in range(1, len(labels) + 1) if _legend_width(entries, n) <= self.width)
         across = max(fitting, default=1)
-        self.above = LINE * math.ceil(len(labels) / across) + 0.06
+        self.above = above + LINE * math.ceil(len(labels) / across) + 0.06
         self.height = self.above + rows * self.pitch[1]
-        self.drawing = Drawing((self.width, self.height), DPI)
+        self.drawing = Drawing((self.width + 1e-6, self.height + 1e-6), DPI)
         if legend:
             handles = [Line2D([], [], **line_style(look)) for look in legend.values()]
             # The space keeps matplotlib from hiding a label that starts with an underscore.
             spaced = [f" {label}" for label in labels]
-            self.drawing.legend(
-                handles, spaced, loc="upper left", ncols=across, frameon=False, handletextpad=0.2
-            )
+            self.drawing.legend(handles, spaced, loc="upper left", ncols=across)
 
     def axes(self, row: int, column: int) -> Axes:
-        box = self.box
-        left = self.indent + column * self.pitch[0] + box.left
-        bottom = self.height - self.above - (row + 1) * self.pitch[1] + box.bottom
-        across, up = 1 / self.width, 1 / self.height
-        return self.drawing.add_axes(
-            (left * across, bottom * up, box.width * across, box.height * up)
-        )
+        box, (wide, tall) = self.box, self.pitch
+        left, top = self.indent + column * wide + box.left, self.above + row * tall + box.top
+        return self.place(left, top, box.width, box.height)
+
+    def place(self, left: float, top: float, width: float, height: float) -> Axes:
+        x, y = 1 / self.width, 1 / self.height
+        return self.drawing.add_axes((left * x, 1 - (top + height) * y, width * x, height * y))
 
     def finish(self, name: str, title: str, caption: str) -> Figure:
         texts = self.drawing.findobj(Text)
@@ -112,18 +115,19 @@ class Sheet:
         canvas.draw()
         picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         # A palette makes a chart a third of the size, but would spoil sampled images.
-        if not any(ax.images for ax in self.drawing.axes):
+        if not (exact := any(ax.images for ax in self.drawing.axes)):
             picture = picture.quantize(128, Image.Quantize.MAXCOVERAGE)
         picture.save(png, "png")
         self.drawing.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        return Figure(name, title, caption, self.width, png.getvalue(), pdf.getvalue())
+        width = picture.width if exact else round(ON_SCREEN * self.width)
+        return Figure(name, title, caption, width, png.getvalue(), pdf.getvalue())
 
 
 def line_style(look: Look, **changes: Any) -> dict[str, Any]:
     return {
         "color": look.colour,
         "marker": look.marker,
-        "markersize": 4.2,
+        "markersize": 4.6,
         "markeredgewidth": 0,
         "linewidth": 1.2,
         "linestyle": (0, look.dashes) if look.dashes else "-",
@@ -147,7 +151,7 @@ def shorten(text: str, most: int) -> str:
 def fit(text: str, inches: float, lines: int = 2) -> str:
     """Wrapped between words, or anywhere if that is not enough."""
     width = int(inches / CHARACTER)
-    text = shorten(text, lines * width)
+    text = shorten(text, lines * width).replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
     if len(wrapped := textwrap.wrap(text, width)) > lines:
         wrapped = [text[start : start + width] for start in range(0, len(text), width)]
     return "\n".join(wrapped)

@@ -6,7 +6,7 @@ from reflowbench.report.columns import BULK, PERCENTS, Column
 from reflowbench.report.figures.chart import PANELS_A_FIGURE, Chart, Panel, Points
 from reflowbench.report.figures.style import FLOOR, GAUSSIAN, HUES, INK, Look
 from reflowbench.report.labels import file_stem
-from reflowbench.results import CONVERGED, OWN, SCORE
+from reflowbench.results import CONVERGED, NEITHER, OWN, SCORE
 from reflowbench.verdicts.contest import Verdict
 from reflowbench.verdicts.estimates import Estimate, estimate
 from reflowbench.verdicts.progress import best_within, times
@@ -15,28 +15,30 @@ from reflowbench.verdicts.wording import STEPS
 
 # The runs that a figure shows, each under its entry in the legend.
 Featured = dict[str, Run]
-MOST_SERIES = len(HUES)
+MOST_SERIES = 6
 
 
 def featured(case: Case, verdicts: list[Verdict]) -> Featured:
-    """One run for each side: the one that stands for it at 4 steps, or else at another number."""
+    """One run for each side: the one that stands for it at 4 steps, or else at another number.
+
+    Of too many sides, those stay that rank highest at any number of steps, and the simplest.
+    """
     found: Featured = {}
     for verdict in sorted(verdicts, key=lambda verdict: verdict.sampling != "4"):
         found = _standing(verdict) | found
     found = found or {run.method: run for run in case.main_runs}
-    return dict(sorted(found.items(), key=lambda item: item[1].order)[:MOST_SERIES])
+    rank = dict.fromkeys(found, MOST_SERIES)
+    for place, side in (each for verdict in verdicts for each in enumerate(_standing(verdict))):
+        rank[side] = min(rank[side], place)
+    sides = sorted(found, key=lambda side: (found[side].approach != NEITHER, rank[side]))
+    return {side: found[side] for side in sorted(sides[:MOST_SERIES], key=lambda s: found[s].order)}
 
 
-def standing_for(runs: Featured) -> str:
-    """A sentence that names the method behind each entry of a legend."""
-    named = [f"{side} is {run.method}" for side, run in runs.items() if side != run.method]
-    return f" Here {'; '.join(named)}." if named else ""
+def label(run: Run) -> str:
+    return run.method + " (flagged)" * bool(run.flags)
 
 
-def against_compute(case: Case, verdicts: list[Verdict]) -> Chart:
-    panels = [
-        compute_panel(verdict, f"Sampled in {STEPS[verdict.sampling]}") for verdict in verdicts
-    ]
+def against_compute(case: Case, verdicts: list[Verdict], sides: Featured) -> Chart:
     caption = (
         "The best validation score so far of the run that stands for each approach. A method with "
         "a teacher starts late, since it pays for that first. The floor and the Gaussian are "
@@ -44,39 +46,25 @@ def against_compute(case: Case, verdicts: list[Verdict]) -> Chart:
         if all(verdict.validated for verdict in verdicts)
         else "These results have no curves, so each point is the held-out score of one run."
     )
+    panels = [_compute_panel(verdict, sides) for verdict in verdicts]
     title = f"Score against compute on {case.title}"
     return Chart(f"compute_{file_stem(case)}", title, f"{caption} Lower is better.", panels)
 
 
-def compute_panel(verdict: Verdict, title: str) -> Panel:
-    at, runs = verdict.sampling, _standing(verdict)
-    lines: dict[str, dict[float, Estimate]] = defaultdict(dict)
-    dots: dict[str, Points] = defaultdict(list)
-    if verdict.validated:
-        for side, run in runs.items():
-            for seconds in times([run], at):
-                if best := best_within(run, at, seconds):
-                    lines[side][seconds] = estimate(best.values())
-    else:
-        for run, scores in verdict.scores.items():
-            if verdict.side[run] in runs:
-                dots[verdict.side[run]].append((run.seconds, estimate(scores.by_seed.values())))
-    return Panel(title, "compute, seconds", SCORE, lines, dots, _levels(verdict.case), "measured")
-
-
-def against_nfe(case: Case, runs: Featured) -> Chart:
+def against_nfe(case: Case, verdicts: list[Verdict], runs: Featured) -> Chart:
     lines: dict[str, dict[float, Estimate | None]] = {
         side: {**run.curve(SCORE, "euler"), **run.curve(SCORE, OWN)} for side, run in runs.items()
     }
     end = 3 * max((nfe for line in lines.values() for nfe in line), default=1)
     for side, run in runs.items():
         lines[side][end] = run.get(Key(SCORE, CONVERGED))
-    xlabel, levels = "calls of the network (NFE)", _levels(case)
-    panel = Panel("", xlabel, SCORE, lines, levels=levels, xnames={end: "∞"})
+    x, trifle = "steps (calls of the network, NFE)", min((v.margin for v in verdicts), default=0)
+    panel = Panel(case.title, x, SCORE, lines, {}, _levels(case), xnames={end: "∞"}, trifle=trifle)
+    named = [f"{s} is {label(run)}" for s, run in runs.items() if s != label(run)]
     caption = (
         "The held-out score after so many Euler steps, or steps of a method's own sampler; ∞ is "
-        f"the converged solve. Lower is better.{standing_for(runs)}"
-    )
+        "the converged solve. Lower is better."
+    ) + f" Here {'; '.join(named)}." * bool(named)
     return Chart(f"nfe_{file_stem(case)}", f"Score against steps on {case.title}", caption, [panel])
 
 
@@ -84,10 +72,10 @@ def column_by_column(case: Case, columns: list[Column]) -> Chart:
     def panel(column: Column) -> Panel:
         summaries = {STEPS[at]: summary for at, (_, summary) in column.sampled.items()}
         lines = {
-            label: {
+            name: {
                 float(p): Estimate(float(y)) for p, y in zip(PERCENTS[BULK], x[BULK], strict=True)
             }
-            for label, x in (summaries | {"real rows": column.real}).items()
+            for name, x in (summaries | {"real rows": column.real}).items()
         }
         return Panel(column.name, "percentile", "", lines, xscale="linear", linear_y=True)
 
@@ -104,8 +92,24 @@ def column_by_column(case: Case, columns: list[Column]) -> Chart:
     return Chart(f"columns_{file_stem(case)}", f"Columns of {case.title}", caption, panels, looks)
 
 
+def _compute_panel(verdict: Verdict, sides: Featured) -> Panel:
+    at, case = verdict.sampling, verdict.case
+    lines: dict[str, dict[float, Estimate]] = defaultdict(dict)
+    dots: dict[str, Points] = defaultdict(list)
+    for run, side in verdict.side.items():
+        if side in sides and not verdict.validated and (score := run.score(at)):
+            dots[side].append((run.seconds, score))
+        elif side in sides and run is _standing(verdict)[side]:
+            bests = ((seconds, best_within(run, at, seconds)) for seconds in times([run], at))
+            lines[side] = {seconds: estimate(best.values()) for seconds, best in bests if best}
+    labels = f"Sampled in {STEPS[at]}", "compute, seconds", SCORE
+    return Panel(*labels, lines, dots, _levels(case), "measured", trifle=verdict.margin)
+
+
 def _standing(verdict: Verdict) -> Featured:
-    return {verdict.side[run]: run for run in verdict.ranking[:MOST_SERIES]}
+    """Best first. A side that is flagged whole is still drawn."""
+    runs = sorted([*verdict.ranking, *verdict.absent], key=verdict.mean)
+    return {verdict.side[run]: run for run in runs}
 
 
 def _levels(case: Case) -> dict[str, Estimate | None]:

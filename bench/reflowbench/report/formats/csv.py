@@ -8,7 +8,8 @@ from reflowbench.verdicts.estimates import Estimate
 
 def table(block: Table) -> str:
     columns: dict[str, list[Value]] = {}
-    for heading, values in zip(block.columns, zip(*block.rows, strict=True), strict=True):
+    for heading in block.columns:
+        values = [record.get(heading) for record in block.records]
         columns[heading] = [v.mean if isinstance(v, Estimate) else v for v in values]
         if any(isinstance(value, Estimate) for value in values):
             margins: list[Value] = [v.margin if isinstance(v, Estimate) else None for v in values]

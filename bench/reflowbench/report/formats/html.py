@@ -6,7 +6,7 @@ import io
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from reflowbench.report.document import Document, show
+from reflowbench.report.document import Document, heading, show
 
 
 def page(document: Document) -> str:
@@ -19,7 +19,7 @@ def page(document: Document) -> str:
     )
     environment.filters["data_url"] = _data_url
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters["show"] = show
+    environment.filters |= {"show": show, "heading": heading}
     anchors = {section.title: section.anchor for section in document.sections if section.is_case}
     return environment.get_template("page.html").render(document=document, anchors=anchors)
 

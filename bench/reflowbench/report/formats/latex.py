@@ -6,12 +6,15 @@ import unicodedata
 from collections.abc import Iterator
 from string import ascii_lowercase
 
-from reflowbench.report.document import Best, Row, Table, show
+from reflowbench.report.document import Best, Row, Table, heading, show
 from reflowbench.report.labels import spelled
 
 LINES_A_PAGE, FLOATS_HELD = 42, 16
 # In characters: the widest column, and the widest table that fits a page of `article`.
-WRAPPED, WIDEST = 26, 100
+WRAPPED, WIDEST, SQUEEZE = 26, 100, 14
+WRAPPER = textwrap.TextWrapper(
+    WRAPPED + 2, max_lines=10, placeholder=" ...", expand_tabs=False, replace_whitespace=False
+)
 FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 ESCAPES = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -90,9 +93,9 @@ def _width(block: Table, column: str) -> int:
     return min(max(map(len, texts)), WRAPPED)
 
 
-def _column_groups(block: Table) -> Iterator[list[str]]:
+def _column_groups(block: Table) -> list[list[str]]:
     """Narrow tables, each led by the first columns, as many as tell a case's rows apart."""
-    columns = [column for column in block.headings if column != "flags"]
+    columns = block.headings
     widths = {column: _width(block, column) + 2 for column in columns}
 
     def tell_apart(first: list[str]) -> bool:
@@ -102,20 +105,21 @@ def _column_groups(block: Table) -> Iterator[list[str]]:
     count = next((n for n in range(1, len(columns)) if tell_apart(columns[:n])), 1)
     leading, rest = columns[:count], columns[count:]
     room = max(WIDEST - sum(map(widths.__getitem__, leading)), WIDEST // 3)
-    group: list[str] = []
-    for column in rest:
-        if group and sum(map(widths.__getitem__, [*group, column])) > room:
-            yield leading + group
-            group = []
-        group.append(column)
-    yield leading + group
+    groups: list[list[str]] = [[]]
+    for i, column in enumerate(rest):
+        used, left = (sum(map(widths.__getitem__, part)) for part in (groups[-1], rest[i:]))
+        # The last columns squeeze in, sooner than stand alone.
+        if used and used + widths[column] > room and used + left > room + SQUEEZE:
+            groups.append([])
+        groups[-1].append(column)
+    return [leading + group for group in groups]
 
 
 def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterator[str]:
     """One for each page of rows, which stand under the title of their case."""
     sides = ["r" if column in block.numeric else "l" for column in columns]
     headings = (
-        _stack(textwrap.wrap(column, max(_width(block, column), 8)), side, "b")
+        _stack(textwrap.wrap(heading(column), max(_width(block, column), 8)), side, "b")
         for column, side in zip(columns, sides, strict=True)
     )
     opening = (
@@ -131,7 +135,9 @@ def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterat
         for index, record in enumerate(records):
             cells = {column: _wrap(show(record.get(column))) for column in columns}
             height = max(map(len, cells.values()))
-            if used + height > LINES_A_PAGE:
+            # A case that fits one page is not split between two.
+            whole = sum(len(_wrap(show(each.get(columns[0])))) for each in records) + 1.5
+            if used + (height if index or whole > LINES_A_PAGE else whole) > LINES_A_PAGE:
                 pages.append([])
                 used = 0
             if not (index and used):
@@ -153,7 +159,9 @@ def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterat
 
 def _wrap(text: str) -> list[str]:
     """A cell's lines. One that is endless, such as an error, is cut: the CSV has it all."""
-    return textwrap.wrap(text, WRAPPED, max_lines=LINES_A_PAGE // 4, placeholder=" ...")
+    # A spec may break after an opening bracket.
+    loose = text.replace("(", "(\t") if len(text) > WRAPPED else text
+    return [line.replace("\t", "") for line in WRAPPER.wrap(loose)]
 
 
 def _stack(lines: list[str], side: str, anchor: str) -> str:

@@ -4,7 +4,7 @@ import re
 
 from reflowbench.report import document as parts
 from reflowbench.report.answer import Answer
-from reflowbench.report.document import Best, Block, Document, Figure, Table, Value, show
+from reflowbench.report.document import Best, Block, Document, Figure, Table, Value, heading, show
 
 # Longer tables are linked from report.md, which has no way to fold them.
 MOST_ROWS = 40
@@ -30,7 +30,8 @@ def page(document: Document) -> str:
 def _grid(block: Table, columns: list[str]) -> str:
     rule = ["--:" if column in block.numeric else "---" for column in columns]
     rows = ([_cell(record.get(column)) for column in columns] for record in block.records)
-    return "\n".join(f"|{'|'.join(row)}|" for row in (map(escape, columns), rule, *rows))
+    head = [escape(heading(column)) for column in columns]
+    return "\n".join(f"|{'|'.join(row)}|" for row in (head, rule, *rows))
 
 
 def _cell(value: Value) -> str:
@@ -44,9 +45,9 @@ def _caption(block: Table | Figure) -> str:
 def _answer(answer: Answer, brief: bool) -> str:
     lines = [f"**{escape(answer.title)}** ({escape(answer.scale)})", ""]
     for c in answer.choices:
-        more = c.doubts if brief else [c.how_sure, c.lead, c.settle, *c.doubts]
-        text = f"{c.headline}. Use {c.use}, which scores {c.score}. {' '.join(more)}"
-        lines.append(f"- At {c.steps}: {escape(text)}")
+        more = c.doubts if brief else [c.evidence, c.settle, *c.doubts]
+        text = escape(" ".join([c.headline, c.numbers, *more]))
+        lines.append(f"- At {c.steps}, {c.advice} **{escape(c.use)}**. {text}")
     lines += [f"- {escape(note)}" for note in answer.notes]
     if answer.command and not brief:
         lines += ["", "To sample:", "", *(f"    {line}" for line in answer.command.splitlines())]
@@ -63,7 +64,9 @@ def _block(block: Block) -> str:
             return "\n\n".join(_answer(answer, block.brief) for answer in block.answers)
         case Table():
             links = (f"[{kind}](tables/{block.name}.{kind})" for kind in ("md", "csv", "tex"))
-            grid = _grid(block, block.headings if block.excerpt else block.columns)
+            grid = _grid(
+                block, [c for c in block.columns if not (block.excerpt and c in parts.WHERE)]
+            )
             shown = f"\n\n{grid}" if len(block.records) <= MOST_ROWS or block.unfolded else ""
             return f"{_caption(block)} ({', '.join(links)}){shown}"
         case Figure():

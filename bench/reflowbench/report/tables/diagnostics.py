@@ -1,89 +1,92 @@
-"""The theory's diagnostics, the fit checks, and whatever else a plugin recorded."""
+"""What each run cost and what went wrong, the fit checks, and whatever else was measured."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import pandas as pd
 
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.labels import IS_BOUND, OPTIMA, name
+from reflowbench.report.problems import Problem
 from reflowbench.report.tables import flows
-from reflowbench.report.tables.rows import about, by_run, metrics
+from reflowbench.report.tables.rows import about, by_run
 from reflowbench.report.tables.sampling import BASELINES, quality_metrics
 from reflowbench.verdicts.estimates import ALPHA, Estimate
-from reflowbench.verdicts.runs import CHARGES, Case, Key, Run
+from reflowbench.verdicts.runs import CHARGES, COUNTS, Case, Key, Run
 
-BOUND = ("acceleration", "lipschitz")
-BOUND_NFE = 4
-PAIRS = (
-    "monotonicity_violations",
-    "crossings",
-    "conflicts",
-    "source_marginal_shift",
-    "target_marginal_shift",
-)
-FIT = (
-    "identity_residual",
-    "fit_error",
-    "loss_drop",
-    "reference_error",
-    "mean_gap",
-    "covariance_gap",
-    "copy_ratio",
-    "stray_share",
-    "wild_share",
-    "condition_dependence",
-)
+FEW_PROBLEMS = 8
+# Tables that only list metrics: the title, the caption and the metrics of each.
+LISTS = {
+    "euler_bound": (
+        "Euler's error beside its bound",
+        "Acceleration and the Lipschitz integral bound Euler's error; straightness does not. The "
+        "Lipschitz integral is estimated from below.",
+        "acceleration lipschitz euler_bound solver_error",
+    ),
+    "pairs": (
+        "The training pairs",
+        "Violations, crossings and conflicts are shares of the pairs of lines in a batch. "
+        "An optimal batch has no monotonicity violations and no same-time conflicts, though its "
+        "lines may still cross in space. A marginal shift is the energy distance of the pairs' "
+        "ends from the data: 0 means that the marginal is kept.",
+        "monotonicity_violations crossings conflicts source_marginal_shift target_marginal_shift",
+    ),
+    "fit": (
+        "Fit checks",
+        "The measurements behind the flags. They need no ground truth.",
+        "identity_residual fit_error loss_drop reference_error mean_gap covariance_gap copy_ratio "
+        "stray_share wild_share condition_dependence",
+    ),
+}
+AT_4_STEPS = {metric: Key(metric, "euler", 4) for metric in ("euler_bound", "solver_error")}
 # Shown through the columns that are derived from them.
 DERIVED = ("path_energy", "coupling_energy", IS_BOUND, *OPTIMA)
 
 
-def diagnostic_tables(cases: Sequence[Case]) -> list[Table | None]:
-    return [make(cases) for make in (bound_table, pair_table, fit_table, recorded_table)]
-
-
-def bound_table(cases: Sequence[Case]) -> Table | None:
-    def measure(_: Case, run: Run) -> Row:
-        return metrics(run, BOUND) | {
-            f"{name(metric)}, {BOUND_NFE} steps": run.get(Key(metric, "euler", BOUND_NFE))
-            for metric in ("euler_bound", "solver_error")
+def diagnostic_tables(cases: Sequence[Case]) -> Iterator[Table | None]:
+    shown = [*flows.COLUMNS, *DERIVED, *CHARGES, *quality_metrics(cases)]
+    for stem, (title, caption, names) in LISTS.items():
+        keys = {
+            name(m) + ", 4 steps" * (m in AT_4_STEPS): AT_4_STEPS.get(m, m) for m in names.split()
         }
+        shown += names.split()
+        yield table(stem, title, caption, by_run(cases, keys))
+    known = {*shown, *(f"{metric}_{end}" for metric in shown for end in BASELINES)}
 
-    caption = (
-        "Acceleration and the Lipschitz integral bound Euler's error; straightness does not. The "
-        "Lipschitz integral is estimated from below."
-    )
-    return table("euler_bound", "Euler's error beside its bound", caption, by_run(cases, measure))
-
-
-def pair_table(cases: Sequence[Case]) -> Table | None:
-    caption = (
-        "Violations, crossings and conflicts are shares of the pairs of lines in a batch. "
-        "An optimal batch has no monotonicity violations and no same-time conflicts, though its "
-        "lines may still cross in space. A marginal shift is the energy distance of the pairs' "
-        "ends from the data: 0 means that the marginal is kept."
-    )
-    rows = by_run(cases, lambda _, run: metrics(run, PAIRS))
-    return table("pairs", "The training pairs", caption, rows)
-
-
-def fit_table(cases: Sequence[Case]) -> Table | None:
-    caption = "The measurements behind the flags. They need no ground truth."
-    return table("fit", "Fit checks", caption, by_run(cases, lambda _, run: metrics(run, FIT)))
-
-
-def recorded_table(cases: Sequence[Case]) -> Table | None:
-    companions = (f"{m}_{end}" for m in (*quality_metrics(cases), *FIT) for end in BASELINES)
-    shown = {*flows.COLUMNS, *BOUND, *PAIRS, *FIT, *DERIVED, *CHARGES, *companions}
-
-    def measure(case: Case, run: Run) -> Row:
-        own = [key.metric for key in run.values if key == Key(key.metric)]
+    def others(case: Case, run: Run) -> Row:
+        own = (key.metric for key in run.values if key == Key(key.metric))
         taken = about(case, run)
-        return {m + " (recorded)" * (m in taken): run.get(m) for m in own if m not in shown}
+        return {m + " (recorded)" * (m in taken): run.get(m) for m in own if m not in known}
 
     caption = "Every other quantity, under the name that its plugin gave it."
-    return table("recorded", "Recorded by plugins", caption, by_run(cases, measure))
+    yield table("recorded", "Recorded by plugins", caption, by_run(cases, others))
+
+
+def time_table(cases: Sequence[Case]) -> Table | None:
+    several = len({d for case in cases for run in case.runs for d in run.devices.values()}) > 1
+
+    def measure(_: Case, run: Run) -> Row:
+        means = {c: x.mean for c in CHARGES if (x := run.get(c)) and math.isfinite(x.mean)}
+        row: Row = {name(c): round(mean) if c in COUNTS else mean for c, mean in means.items()}
+        row["device"] = ", ".join(sorted(set(run.devices.values()))) if several else None
+        return row if run.seconds else {}
+
+    caption = (
+        "Means per seed, teachers included: the seconds that were charged, their parts, the "
+        "seconds that a clock measured, and counts. Measured seconds depend on device and load."
+    )
+    return table("time", "Training cost", caption, by_run(cases, measure))
+
+
+def problem_table(problems: Sequence[Problem]) -> Table | None:
+    caption = (
+        "A mean includes flagged seeds, and leaves out failed ones, whose tracebacks are in "
+        "manifest.json."
+    )
+    unfolded = len(problems) <= FEW_PROBLEMS and any(p.state == "failed" for p in problems)
+    rows = (problem._asdict() for problem in problems)
+    return table("problems", "Failed, flagged and skipped cells", caption, rows, unfolded)
 
 
 def concentration_table(facts: pd.DataFrame) -> Table | None:

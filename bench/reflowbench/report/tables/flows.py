@@ -6,7 +6,7 @@ from typing import Any
 
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
-from reflowbench.report.tables.rows import about, by_run, metrics
+from reflowbench.report.tables.rows import about, by_run
 from reflowbench.results import NEITHER
 from reflowbench.verdicts.estimates import Estimate, ratio
 from reflowbench.verdicts.runs import Case, Run
@@ -16,7 +16,7 @@ COLUMNS = ("coupling_cost", *GEOMETRY, "heldout_loss", "map_error", "npe")
 
 def geometry_table(cases: Sequence[Case]) -> Table | None:
     def measure(case: Case, run: Run) -> Row:
-        row = metrics(run, COLUMNS)
+        row: Row = {name(metric): run.get(metric) for metric in COLUMNS}
         for optimum in OPTIMA:
             row[name(optimum)] = run.get(optimum)
             row[f"C / {name(optimum)}"] = ratio(run.by_seed("transport_cost"), run.by_seed(optimum))
@@ -60,40 +60,24 @@ def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | Non
 
 def _is_ideal_of(ideal: Run, run: Run) -> bool:
     """An exact field with no settings is random pairing's; one with settings, their coupling's."""
-    exact = (
-        ideal.is_reference and not ideal.round and not any(ideal.by_seed("total_steps").values())
-    )
-    if not exact:
+    if not ideal.is_reference or ideal.round or any(ideal.by_seed("total_steps").values()):
         return False
-    if settings := ideal.method.removeprefix(ideal.family)[1:]:
-        return run.approach == "coupling" and run.method.endswith((f" {settings}", f"({settings}"))
-    return run.approach == NEITHER
+    if settings := ideal.about.get("settings"):
+        return run.approach == "coupling" and run.about.get("settings") == settings
+    return ideal.method == ideal.family and run.approach == NEITHER
 
 
 def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iterator[Row]:
+    runs = [((case.dataset, run.method), case, run) for case in cases for run in case.runs]
     for entry in entries:
-        runs = [
-            (case, run)
-            for case in cases
-            for run in case.runs
-            if (case.dataset, run.method) == (entry["dataset"], entry["method"])
-        ]
         metric, theirs = entry["metric"], Estimate(entry["mean"], entry["sd"])
-        common: Row = {"metric": name(metric), "published": theirs}
-        for case, run in runs:
-            ours = run.get(metric) or next(reversed(run.curve(metric, "euler").values()), None)
-            ours = ours or Estimate(math.nan)
-            yield (
-                about(case, run)
-                | common
-                | {
-                    "ours": Estimate(ours.mean, ours.sd),
-                    "difference": (ours.mean - theirs.mean) / theirs.margin
-                    if theirs.margin
-                    else None,
-                }
-            )
-        if not runs:
-            missing: Row = {"data": entry["dataset"], "d": None, "training": None}
-            missing |= {"method": entry["method"], "steps": None, "flags": None}
-            yield missing | common | {"ours": "no result"}
+        row: Row = {"data": entry["dataset"], "d": None, "training": None}
+        row |= {"method": entry["method"], "steps": None, "flags": None, "metric": name(metric)}
+        row |= {"published": theirs, "ours": "no result"}
+        found = [(case, run) for whose, case, run in runs if whose == (row["data"], row["method"])]
+        yield from [] if found else [row]
+        for case, run in found:
+            ours = run.get(metric) or [Estimate(math.nan), *run.curve(metric, "euler").values()][-1]
+            difference = (ours.mean - theirs.mean) / theirs.margin if theirs.margin else None
+            results: Row = {"ours": Estimate(ours.mean, ours.sd), "difference": difference}
+            yield row | about(case, run) | results

@@ -1,13 +1,15 @@
 """The columns that say what a row is about, and tables with one row a run."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple
 
 from reflowbench.report.document import Best, Row
-from reflowbench.report.labels import name
 from reflowbench.verdicts.estimates import Estimate
-from reflowbench.verdicts.runs import Case, Run
+from reflowbench.verdicts.runs import Case, Key, Run
+
+# What each column holds, by its heading.
+Keys = Mapping[str, Key | str]
 
 
 def about(case: Case, run: Run | None = None) -> Row:
@@ -18,9 +20,13 @@ def about(case: Case, run: Run | None = None) -> Row:
 
 
 def by_run(
-    cases: Sequence[Case], measure: Callable[[Case, Run], Row], lowest: Collection[str] = ()
+    cases: Sequence[Case], columns: Keys | Callable[[Case, Run], Row], lowest: Collection[str] = ()
 ) -> Iterator[Row]:
     """A row for each run that has a value. In the columns `lowest`, each case's best is marked."""
+
+    def measure(case: Case, run: Run) -> Row:
+        return columns(case, run) if callable(columns) else _values(run.get, columns)
+
     for case in cases:
         rows = {run: row for run in case.runs if set((row := measure(case, run)).values()) - {None}}
         for column in lowest:
@@ -37,11 +43,11 @@ def by_run(
         yield from (about(case, run) | row for run, row in rows.items())
 
 
-def baseline(case: Case, label: str, values: Row) -> Iterator[Row]:
+def baseline(case: Case, label: str, columns: Keys) -> Iterator[Row]:
     """A row for something that is no method, such as the floor, if it has a value."""
-    if any(values.values()):
+    if any((values := _values(case.shared, columns)).values()):
         yield about(case) | {"method": f"({label})", "steps": None, "flags": None} | values
 
 
-def metrics(run: Run, names: Sequence[str]) -> Row:
-    return {name(metric): run.get(metric) for metric in names}
+def _values(get: Callable[[Key | str], Estimate | None], columns: Keys) -> Row:
+    return {heading: get(key) for heading, key in columns.items()}

@@ -28,8 +28,7 @@ def score_table(cases: Sequence[Case]) -> Table | None:
     def rows(case: Case) -> Iterator[Row]:
         yield from by_run([case], measure, list(headings.values()))
         for end, label in BASELINES.items():
-            level = case.shared(f"{SCORE}_{end}")
-            yield from baseline(case, label, dict.fromkeys(headings.values(), level))
+            yield from baseline(case, label, dict.fromkeys(headings.values(), f"{SCORE}_{end}"))
 
     caption = (
         "The score on held-out data, where lower is better, with a 95% interval over seeds. It is "
@@ -41,10 +40,10 @@ def score_table(cases: Sequence[Case]) -> Table | None:
 def between_table(cases: Sequence[Case]) -> Table | None:
     def rows(case: Case) -> Iterator[Row]:
         keys = {f"time {label}": key for label, key in between_keys(case).items()}
-        yield from by_run([case], lambda _, run: {t: run.get(k) for t, k in keys.items()}, keys)
+        yield from by_run([case], keys, keys)
         for end, label in BETWEEN.items():
             levels = between_keys(case, f"between_score_{end}").items()
-            yield from baseline(case, label, {f"time {t}": case.shared(k) for t, k in levels})
+            yield from baseline(case, label, {f"time {t}": k for t, k in levels})
 
     caption = (
         "The score of each flow, stopped on its way, against the rows that were seen at that "
@@ -79,7 +78,7 @@ def quality_table(cases: Sequence[Case]) -> Table | None:
 
     def rows(case: Case) -> Iterator[Row]:
         for end, label in BASELINES.items():
-            yield from baseline(case, label, {name(m): case.shared(f"{m}_{end}") for m in measured})
+            yield from baseline(case, label, {name(m): f"{m}_{end}" for m in measured})
         yield from by_run([case], measure, [SCORE, name("mmd")])
 
     caption = (
@@ -87,7 +86,9 @@ def quality_table(cases: Sequence[Case]) -> Table | None:
         "baselines. The variance ratio, precision and coverage should be near the floor's value; "
         "the rest are distances. Down the reflow rounds, this is the drift from the target."
     )
-    return table("quality", "Sample quality", caption, (r for c in cases for r in rows(c)))
+    # With only the score, this would repeat the table of scores.
+    every = (row for case in cases if measured != [SCORE] for row in rows(case))
+    return table("quality", "Sample quality", caption, every)
 
 
 def solver_table(cases: Sequence[Case]) -> Table | None:

@@ -18,7 +18,7 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
             "verdict": wording.headline(v) + " (provisional)" * bool(wording.provisional(v)),
             "use": v.case.name(v.use),
             "flags": ", ".join(v.use.warnings),
-            "score": v.scores[v.use].mean,
+            "score": v.mean(v.use),
             "floor": v.case.floor,
         }
         for v in verdicts
@@ -45,9 +45,10 @@ def match_table(matches: Sequence[Match]) -> Table | None:
         | {
             "criterion": match.criterion,
             "flags": ", ".join(dict.fromkeys(match.run.warnings + match.reflow.warnings)),
-            "OT batch": match.describe(match.batch),
-            "not clearly worse from": match.describe(match.possibly),
-            "clearly as good from": match.describe(match.surely),
+            "OT batch": match.smallest(lambda gap: gap.mean <= 0),
+            # With one seed the interval is NaN: any batch may match, and none surely does.
+            "not clearly worse from": match.smallest(lambda gap: not gap.low > 0),
+            "clearly as good from": match.smallest(lambda gap: gap.high <= 0),
             "OT run": match.run.method,
             "reflow run": match.reflow.method,
             "steps": match.reflow.steps,
@@ -61,7 +62,8 @@ def match_table(matches: Sequence[Match]) -> Table | None:
 
 
 def _evidence(verdict: Verdict) -> Iterator[Row]:
-    for run, standing in verdict.standings.items():
+    left_out = dict.fromkeys(verdict.challengers + verdict.absent, "left out for flags")
+    for run, standing in {**verdict.standings, **left_out}.items():
         gap = verdict.gaps.get(run)
         ends = gap.interval(verdict.tail) if gap and gap.seeds > 1 else ()
         yield (
@@ -71,7 +73,7 @@ def _evidence(verdict: Verdict) -> Iterator[Row]:
             | {
                 "standing": str(standing),
                 "validation": run.validation(verdict.sampling),
-                "score": verdict.scores[run].mean,
+                "score": verdict.mean(run),
                 "behind": gap.mean if gap else None,
                 "interval": " to ".join(number(end, 2) for end in ends),
                 "margin": verdict.margin,

@@ -1,0 +1,87 @@
+"""What the figures show, read back from their pixels and their text."""
+
+import io
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from PIL import Image
+
+from reflowbench.report.figures import overview
+from reflowbench.report.figures.images import image_sets
+from reflowbench.report.figures.pictures import pictures
+from reflowbench.report.figures.sheet import theme
+from reflowbench.report.match import find_matches
+from reflowbench.results import read_results
+from reflowbench.verdicts.runs import gather
+
+NAMES = ("images_real", "images_1", "images_4", "images_many", "images_nearest")
+
+
+def pixels(figure):
+    return np.array(Image.open(io.BytesIO(figure.png)).convert("RGB"))
+
+
+def place(image, zoom, picture):
+    """Where the picture holds exactly this image, enlarged."""
+    wanted = np.broadcast_to(image, (*image.shape[:2], 3)).repeat(zoom, 0).repeat(zoom, 1)
+    height, width, _ = wanted.shape
+    corners = np.argwhere((picture == wanted[0, 0]).all(-1))
+    return [(y, x) for y, x in corners if np.array_equal(picture[y:, x:][:height, :width], wanted)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "zoom", "methods"), [((28, 28, 1), 2, 5), ((32, 32, 3), 2, 2), ((48, 64, 3), 1, 6)]
+)
+def test_images_keep_their_pixels_and_each_noise_its_column(study, tmp_path, shape, zoom, methods):
+    rng = np.random.default_rng(0)
+    for method in map(str, range(methods)):
+        drawn = {name: rng.integers(0, 250, (8, *shape), np.uint8) for name in NAMES}
+        study.run(method, method, [1]).pictures["toy", 2, "", method, 100] = drawn
+    results = read_results(study.write(tmp_path))
+    (case,) = gather(results)
+    with theme():
+        (figure,) = pictures(results, case, {run.method: run for run in case.runs}, {})
+    picture, (first, *_, last) = pixels(figure), study.pictures.values()
+    assert picture.shape[0] < 800
+    assert figure.pixels_wide == picture.shape[1] <= 1080
+    assert place(first["images_real"][2], zoom, picture)
+    for drawn in (first, last):
+        ys, xs = zip(*(place(drawn[name][2], zoom, picture)[0] for name in NAMES[1:]), strict=True)
+        assert (list(ys), len(set(xs))) == (sorted(ys), 1)
+
+
+def test_images_stored_from_0_to_1_give_the_same_sets():
+    drawn = np.random.default_rng(0).integers(0, 256, (5, 8, 28, 28))
+    sets = image_sets(
+        {"real": drawn[0] / 255, "images": drawn[1:4] / 255, "nearest": drawn[4] / 255}
+    )
+    np.testing.assert_allclose([sets[name] for name in NAMES], drawn[..., None])
+
+
+@pytest.fixture
+def headline(study):
+    jitter = np.array([1, 1.01, 0.99])
+    study.run("again", "reflow", jitter[::-1], round=1)
+    for power in range(2, 17, 2):
+        study.run(f"ot(batch={2**power})", "coupling", jitter * (0.5 if power in (12, 14) else 2))
+    with theme():
+        return overview.matching_batches(list(find_matches(gather(study.results())[0])))
+
+
+def test_the_headline_colours_each_batch_by_who_is_ahead(headline):
+    picture = pixels(headline)[40:].astype(int)
+    reflow, ot = (
+        np.flatnonzero((abs(picture - np.multiply(to_rgb(colour), 255)) < 9).all(-1).any(0))
+        for colour in (overview.TILES[f"{who} is better"].colour for who in ("reflow", "OT"))
+    )
+    assert len(reflow) / len(ot) == pytest.approx(6 / 2, 0.05)
+    assert reflow.min() < ot.min() < ot.max() < reflow.max()
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
+def test_the_headline_names_every_batch(headline):
+    text = subprocess.run(["pdftotext", "-", "-"], input=headline.pdf, capture_output=True).stdout
+    assert {"4", "16", "64", "256", "1k", "4k", "16k", "64k"} <= set(text.decode().split())
