@@ -28,6 +28,7 @@ from reflowbench.report.build import build_report
 from reflowbench.report.terminal import print_summary
 from reflowbench.results import read_results
 from reflowbench.training.protocol import DEFAULT_STEPS
+from reflowbench.transport.warmup import warm_up
 
 SHORTEST_BUDGET = 30
 # Set aside for starting Python before this clock runs, and for the report.
@@ -74,6 +75,8 @@ def compare(
     `budget` is seconds or text such as 90s, 5min or 1h. The options are those of `data`.
     """
     seconds = _seconds(budget)
+    # Compiling the solvers, which a first use must wait for, is no part of the budget.
+    warm_up()
     deadline = time.monotonic() + seconds - OVERHEAD_SECONDS
     dataset, slots = data(target, source, **options), choose_slots(cpus, gpus)
     pilot = _pilot(dataset, len(slots))
@@ -135,7 +138,9 @@ def _free_folder(pilot: Plan, target: Any) -> Path:
 def _study(
     dataset: Dataset, methods: Sequence[str], seeds: int, steps: Any, sweep: int = 1024
 ) -> Study:
-    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8, 16], "sweep_batch": sweep}
+    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8], "sweep_batch": sweep}
+    if not dataset.is_pictures:
+        evaluation |= {"probes": 128, "convergence": 0.01, "skip": ["euler_bound"]}
     grid = {"datasets": [dataset], "methods": methods, "seeds": seeds, "steps": steps}
     return Study.model_validate(grid | {"evaluation": evaluation})
 

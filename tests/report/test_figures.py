@@ -10,14 +10,11 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 from reflowbench.report.figures import overview
-from reflowbench.report.figures.images import image_sets
 from reflowbench.report.figures.pictures import pictures
 from reflowbench.report.figures.sheet import theme
 from reflowbench.report.match import find_matches
 from reflowbench.results import read_results
 from reflowbench.verdicts.runs import gather
-
-NAMES = ("images_real", "images_1", "images_4", "images_many", "images_nearest")
 
 
 def pixels(figure):
@@ -36,29 +33,21 @@ def place(image, zoom, picture):
     ("shape", "zoom", "methods"), [((28, 28, 1), 2, 5), ((32, 32, 3), 2, 2), ((48, 64, 3), 1, 6)]
 )
 def test_images_keep_their_pixels_and_each_noise_its_column(study, tmp_path, shape, zoom, methods):
-    rng = np.random.default_rng(0)
-    for method in map(str, range(methods)):
-        drawn = {name: rng.integers(0, 250, (8, *shape), np.uint8) for name in NAMES}
-        study.run(method, method, [1]).pictures["toy", 2, "", method, 100] = drawn
+    sets = np.random.default_rng(0).integers(0, 250, (methods, 5, 8, *shape), np.uint8)
+    for method, own in enumerate(sets / 255):
+        drawn = {"real": own[0], "images": own[1:4], "nearest": own[4]}
+        study.run(str(method), str(method), [1]).pictures["toy", 2, "", str(method), 100] = drawn
     results = read_results(study.write(tmp_path))
     (case,) = gather(results)
     with theme():
         (figure,) = pictures(results, case, {run.method: run for run in case.runs}, {})
-    picture, (first, *_, last) = pixels(figure), study.pictures.values()
+    picture, (first, *_, last) = pixels(figure), sets
     assert picture.shape[0] < 800
     assert figure.pixels_wide == picture.shape[1] <= 1080
-    assert place(first["images_real"][2], zoom, picture)
+    assert place(first[0, 2], zoom, picture)
     for drawn in (first, last):
-        ys, xs = zip(*(place(drawn[name][2], zoom, picture)[0] for name in NAMES[1:]), strict=True)
+        ys, xs = zip(*(place(image, zoom, picture)[0] for image in drawn[1:, 2]), strict=True)
         assert (list(ys), len(set(xs))) == (sorted(ys), 1)
-
-
-def test_images_stored_from_0_to_1_give_the_same_sets():
-    drawn = np.random.default_rng(0).integers(0, 256, (5, 8, 28, 28))
-    sets = image_sets(
-        {"real": drawn[0] / 255, "images": drawn[1:4] / 255, "nearest": drawn[4] / 255}
-    )
-    np.testing.assert_allclose([sets[name] for name in NAMES], drawn[..., None])
 
 
 @pytest.fixture

@@ -56,11 +56,13 @@ def trace(field: Field, z0: Tensor, steps: int) -> Paths:
 
 @dataclass(frozen=True)
 class Convergence:
-    """Steps that suffice for `trace`, the paths at twice as many, and the relative change."""
+    """Steps that suffice for `trace`, the paths at twice as many, and what changed."""
 
     field: Field
     steps: int
     fine: Paths
+    moved: float
+    """The RMS distance between the two solves' ends."""
     change: float
 
     @cached_property
@@ -76,11 +78,13 @@ def converge(field: Field, z0: Tensor, spread: float, tolerance: float) -> Conve
     coarse = trace(field, z0, steps)
     while True:
         fine = trace(field, z0, 2 * steps)
-        moved = squared_norm(fine.end - coarse.end).mean().sqrt() / spread
+        moved = float(squared_norm(fine.end - coarse.end).mean().sqrt())
         unit = fine.straightness.mean() + 1e-3 * spread**2
-        change = float(max(moved, (fine.straightness - coarse.straightness).mean().abs() / unit))
+        change = max(
+            moved / spread, abs(float((fine.straightness - coarse.straightness).mean() / unit))
+        )
         if change <= tolerance or steps == LAST_STEPS:
-            return Convergence(field, steps, fine, change)
+            return Convergence(field, steps, fine, moved, change)
         steps, coarse = 2 * steps, fine
 
 

@@ -8,6 +8,7 @@ from reflowbench.analysis.trial import Trial
 from reflowbench.results import SAMPLING
 
 PATHS, POINTS, IMAGES, COLUMNS = 48, 300, 12, 64
+FRAMES = 17
 
 
 def pictures(trial: Trial) -> dict[str, Tensor]:
@@ -17,7 +18,9 @@ def pictures(trial: Trial) -> dict[str, Tensor]:
     if dataset.dimension == 2:
         if trial.flow.has_velocity:
             fine = trial.probes.fine
-            found["paths"] = fine.states[:: max((len(fine.times) - 1) // 16, 1), :PATHS]
+            found["paths"] = fine.states[
+                torch.linspace(0, len(fine.times) - 1, FRAMES).long(), :PATHS
+            ]
         else:
             found["paths"] = torch.stack([trial.start.points[:PATHS], ends[-1][:PATHS]])
         found |= {"samples": ends[-1][:POINTS], "target": trial.real[:POINTS]}

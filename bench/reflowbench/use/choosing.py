@@ -70,12 +70,13 @@ def choose(
 
     recommended = None
     if method is None and len({flow["method"] for flow in flows}) > 1:
-        recommended = default_choice(
-            read_results(folder), data["dataset"], data["dim"], training, nfe
-        )
+        results = read_results(folder)
+        if results.metrics.empty:
+            raise InputError(f"No flow in {folder} has finished. Run its command again to go on.")
+        recommended = default_choice(results, data["dataset"], data["dim"], training, nfe)
     if recommended:
         method, steps, nfe = recommended[0], steps or recommended[1], recommended[2]
-        say(f"Using {method} at NFE {nfe}, as the verdict recommends. -m picks another method.")
+        say(f"Using {method} at NFE {nfe}, the verdict's choice. -m picks another method.")
     flows = _matching(flows, method, registry) if method else flows
     _only({flow["method"] for flow in flows}, "method")
     lengths = {flow["steps"]: flow for flow in flows}

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from reflowbench.analysis.adaptive import dopri5
 from reflowbench.analysis.metric import Metric
-from reflowbench.analysis.paths import trace
 from reflowbench.analysis.trial import Trial
 from reflowbench.ode import SCHEMES
 from reflowbench.scoring.measurement import Measurement, average, root, squared_norm
+
+# An error under this many times the converged solve's own is taken on the finer probes instead.
+CLEARANCE = 30
 
 
 class SolverError(Metric):
@@ -22,17 +24,21 @@ class SolverError(Metric):
     def measure(self, trial: Trial) -> list[Measurement]:
         if trial.flow.has_own_sampler:
             return []
-        converged, rows = None, []
+        rows = []
         for solver, nfe, z1 in _solves(trial):
-            if converged is None:
-                z0 = trial.start.points[: len(trial.real)]
-                converged = trace(trial.velocity, z0, 2 * trial.probes.steps).end
-            error = root(*average(squared_norm(z1[: len(converged)] - converged)))
+            error = _distance(z1, trial.trajectories.end)
+            if error[0] < CLEARANCE * trial.probes.moved:
+                error = _distance(z1, trial.probes.fine.end)
             found = [Measurement("solver_error", *error)]
             found += [] if solver == "euler" else trial.yardstick.compare(z1, ("w2",))
             rows += [replace(row, solver=solver, nfe=nfe) for row in found]
         resolution = max(trial.probes.change, 1e-4) * trial.yardstick.two_sample.spread / 4
         return rows + _orders(rows, resolution)
+
+
+def _distance(ends: Tensor, converged: Tensor) -> tuple[float, float]:
+    count = min(len(ends), len(converged))
+    return root(*average(squared_norm(ends[:count] - converged[:count])))
 
 
 def _solves(trial: Trial) -> Iterator[tuple[str, int, Tensor]]:

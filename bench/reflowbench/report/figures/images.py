@@ -23,9 +23,9 @@ INDENT, BETWEEN = 0.9, 0.12
 
 
 def image_sets(stored: Arrays) -> Arrays:
-    """Each set as (n, H, W, C), from 0 to 255. Under `images`, they are stored from 0 to 1."""
+    """Each set as (n, H, W, C), from 0 to 255; none where the data are no pictures."""
     if "images" not in stored:
-        return {name: stored[name] for name in ("images_real", *ROWS) if name in stored}
+        return {}
     sets = dict(zip(ROWS, stored["images"], strict=False)) | {"images_real": stored["real"]}
     sets |= {"images_nearest": stored["nearest"]} if "nearest" in stored else {}
     return {name: 255 * x.reshape(*x.shape[:3], -1) for name, x in sets.items()}
