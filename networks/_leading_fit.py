@@ -73,7 +73,7 @@ class LeadingFit(nn.Module):
 
     def _products(self, x: Tensor, y: Tensor) -> Tensor:
         """The mean product of centred points along each leading axis, and along any other."""
-        leading = ((x @ self.axes) * (y @ self.axes)).mean(0)
-        others = len(self.axes) - len(leading)
-        rest = (torch.linalg.vecdot(x, y).mean() - leading.sum()) / others
-        return torch.cat([leading, rest[None]])
+        a, b = x @ self.axes, y @ self.axes
+        # From the remainders themselves: with few rows, a difference of sums could be negative.
+        rest = torch.linalg.vecdot(x - a @ self.axes.T, y - b @ self.axes.T).mean()
+        return torch.cat([(a * b).mean(0), rest[None] / (len(self.axes) - a.shape[1])])

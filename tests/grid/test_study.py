@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import reflowbench.methods
+from reflowbench.datasets._collections import PictureCollection
+from reflowbench.datasets.mnist import FashionMnist
 from reflowbench.errors import InputError
 from reflowbench.grid.plan import Plan
 from reflowbench.grid.presets import presets
 from reflowbench.grid.study import Study, read_study
+from tests.images.stand_ins import write_cifar
 
 SORTED = (
     "class Sorted(rb.Method):\n def pair(self, x0, x1, ctx): return x0.sort(0)[0], x1.sort(0)[0]"
@@ -108,7 +111,10 @@ def test_a_method_is_skipped_where_it_does_not_apply():
 
 
 @pytest.mark.parametrize("name", presets())
-def test_every_preset_resolves(name):
+def test_every_preset_resolves(name, tmp_path, monkeypatch):
+    if name == "images" and not FashionMnist.system_folder.is_dir():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    monkeypatch.setattr(PictureCollection, "system_folder", write_cifar(tmp_path))
     assert plan(name).cell_count > 0
 
 
@@ -136,7 +142,7 @@ def test_a_new_file_in_methods_joins_and_a_broken_one_harms_only_itself(study, w
         ("[training]\nwidht = 3", r"\[training\].*Did you mean width"),
         ("[[extra]]\nmethod = 'x'", "Did you mean methods"),
         ("[training]\nnetwork = 'plian'", "Did you mean plain"),
-        ("[training]\noptimiser = 'lion'", "'adam' or 'sgd'"),
+        ("[training]\noptimiser = 'lion'", "'sgd' or 'muon'"),
         ("[evaluation]\nsolvers = ['rk5']", "rk4"),
         ("steps = 'many'", "steps = 'many'.*integer"),
         ("controls = ['independent']", "Remove controls"),

@@ -1,10 +1,8 @@
 """MNIST, Fashion-MNIST and CIFAR-10, on stand-in files and a server of the test's own."""
 
-import gzip
 import hashlib
 import os
 import pickle
-import tarfile
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -16,35 +14,7 @@ import torch
 from reflowbench.datasets.cifar10 import BATCHES, Cifar10
 from reflowbench.datasets.mnist import FILES, FashionMnist, Mnist
 from reflowbench.errors import InputError
-
-RNG = np.random.default_rng(0)
-DIGITS, PHOTOS = (RNG.integers(0, 256, s, dtype=np.uint8) for s in ((40, 28, 28), (40, 3, 32, 32)))
-LABELS = np.arange(40, dtype=np.uint8) % 10
-
-
-def write_mnist(folder):
-    folder.mkdir(parents=True)
-    contents = [bytes(16) + DIGITS.tobytes(), bytes(8) + LABELS.tobytes()] * 2
-    for name, content in zip(FILES, contents, strict=True):
-        (folder / f"{name}.gz").write_bytes(gzip.compress(content))
-    return folder
-
-
-def write_cifar(folder, form="binary"):
-    inner = folder / "batches"
-    inner.mkdir(parents=True)
-    for name in BATCHES:
-        if form == "python":
-            batch = {b"data": PHOTOS.reshape(40, -1), b"labels": LABELS.tolist()}
-            (inner / name).write_bytes(pickle.dumps(batch, 4))
-        else:
-            (inner / f"{name}.bin").write_bytes(np.c_[LABELS, PHOTOS.reshape(40, -1)].tobytes())
-    if form != "archive":
-        return folder
-    (folder / "packed").mkdir()
-    with tarfile.open(folder / "packed/cifar-10-binary.tar.gz", "w:gz") as archive:
-        archive.add(inner, "cifar-10-batches-bin")
-    return folder / "packed"
+from tests.images.stand_ins import DIGITS, LABELS, PHOTOS, write_cifar, write_mnist
 
 
 def heldout(data):

@@ -156,3 +156,30 @@ def test_samples_that_are_no_pictures_are_not_written_as_png(run_here, tmp_path)
     with pytest.raises(InputError, match="no grey or colour pictures"):
         rb.sample(run_here().out, out=tmp_path / "sheet.png")
     assert not (tmp_path / "sheet.png").exists()
+
+
+def test_a_flow_between_folders_moves_new_pictures_of_any_size(run_here, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, count, side in (("dark", 60, 24), ("light", 60, 30), ("new", 3, 40)):
+        (tmp_path / name).mkdir()
+        for i in range(count):
+            pixels = rng.integers(0, 60, (side, side), np.uint8) + 180 * (name == "light")
+            Image.fromarray(pixels).save(tmp_path / name / f"{i}.png")
+    data = rb.data(tmp_path / "light", tmp_path / "dark", size=12)
+    results = run_here(datasets=[data], steps=5, training={"width": 8})
+    moved = rb.sample(results.out, source=tmp_path / "new")
+    assert moved.shape == (3, 12, 12)
+    assert moved.mean() == pytest.approx(209.5, abs=3)
+
+
+def test_measure_sees_noise_on_pictures(colour_patches):
+    target = torch.from_numpy(colour_patches[0][::6]) / 127.5 - 1
+    source = target[torch.randperm(len(target), generator=stream(0))]
+    noise = 0.1 * torch.randn(source.shape, generator=stream(1))
+
+    def score(source):
+        table = rb.measure(lambda x, t: 0 * x, source, target, nfe=1, points=256)
+        return table.query("metric == 'score' and nfe == 1")["value"].item()
+
+    assert abs(score(source)) < 0.1
+    assert score(source + noise) > 0.5

@@ -12,6 +12,7 @@ from reflowbench.plugins.catalogue import read_catalogue
 from reflowbench.plugins.registry import Registry, load_entry
 from reflowbench.plugins.scaffold import write_plugin
 from reflowbench.plugins.specs import resolve
+from tests.images.stand_ins import write_cifar, write_mnist
 
 ENTRIES = [entry for entry in read_catalogue().entries if entry.kind in ("method", "data set")]
 VARIANTS = [
@@ -21,8 +22,10 @@ VARIANTS = [
     "sinkhorn(cost=pca(k=2))",
     "ideal(epsilon=0.5)",
 ]
-# `file` has no default data, and `semidiscrete` is slow at its default iterations.
-NAMES = [entry.name for entry in ENTRIES if entry.name not in ("file", "semidiscrete")]
+# `file` has no default data, the collections would be downloaded, and
+# `semidiscrete` is slow at its default iterations.
+APART = ("file", "semidiscrete", "mnist", "fashion_mnist", "cifar10")
+NAMES = [entry.name for entry in ENTRIES if entry.name not in APART]
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +41,11 @@ def problems(plugin, workers):
 @pytest.mark.parametrize("spec", [*NAMES, *VARIANTS, "semidiscrete(iterations=150)"])
 def test_built_in_plugins_keep_the_contract(spec, make, workers):
     assert problems(make(spec), workers) == {}
+
+
+@pytest.mark.parametrize(("name", "write"), [("mnist", write_mnist), ("cifar10", write_cifar)])
+def test_the_collections_keep_the_contract(name, write, make, workers, tmp_path):
+    assert problems(make(f'{name}(folder="{write(tmp_path / name)}")'), workers) == {}
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)

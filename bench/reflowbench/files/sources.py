@@ -1,5 +1,6 @@
 """Read a user's rows to move through a trained flow."""
 
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from reflowbench.files.codec import Codec, Points
 from reflowbench.files.read import Data, read_rows
 from reflowbench.files.rows import missing_rows, pick
 from reflowbench.files.table import Rows, Table, listing
+from reflowbench.images import ImageShape
 from reflowbench.splitting import row_keys
 
 
@@ -35,7 +37,10 @@ def read_sources(
     transpose: bool = False,
 ) -> Sources:
     """Columns are matched to the codec's by name, or by position where one side has no names."""
-    aside = [by, *_condition_arrays(codec)]
+    aside, image = [by, *_condition_arrays(codec)], ImageShape.of(codec.shape)
+    # A folder's pictures are brought to the flow's size, as they were for training.
+    is_folder = isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
+    size = image.height if is_folder and image and image.height == image.width else None
     table, rows, notes = read_rows(
         data,
         "source",
@@ -45,6 +50,7 @@ def read_sources(
         array=array,
         aside=aside,
         transpose=transpose,
+        size=size,
     )
     if by is not None and source_value is not None and table.has(by):
         total, rows = len(rows), pick(table, rows, by, source_value, "source-value")

@@ -25,8 +25,8 @@ from reflowbench.grid.manifest import about_dataset, opening
 from reflowbench.grid.store import Store
 from reflowbench.grid.study import validated
 from reflowbench.ode import solve
-from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.dataset import FiniteDataset, Split
+from reflowbench.plugins.features import default_features
 from reflowbench.results import FLAGS, METRIC_COLUMNS, NEITHER
 from reflowbench.scoring.precision import full_precision
 from reflowbench.splitting import split_rows
@@ -82,6 +82,9 @@ class _Given(FiniteDataset):
         train, _, heldout = (x1[rows] for rows in split_rows(x1.double().numpy(), 0.5, 0))
         return Split(x0, x0, x0), Split(train, heldout, heldout)
 
+    def image_shape(self) -> tuple[int, ...] | None:
+        return tuple(self.targets.shape[1:]) if self.targets.ndim in (3, 4) else None
+
     def units(self) -> str:
         return "the points as they were given"
 
@@ -121,6 +124,8 @@ def measure(
     # The Lipschitz estimate would need gradients of a callable that may have none.
     settings |= {"scored": points or (8192 if small else 1024), "skip": ["euler_bound"]}
     evaluation = validated(Evaluation, settings)
+    if dataset.is_pictures:
+        evaluation = evaluation.for_pictures(conditional=False)
     with (
         _evaluating(velocity),
         full_precision(),
@@ -134,7 +139,7 @@ def measure(
             status.update(f"Measuring: {done:,} points have been through the model")
 
         field = _Adapter(velocity, _like(sources, velocity), batch, reverse_time, progress)
-        scorer = make_scorer(dataset, SquaredEuclidean(), torch.device("cpu"))
+        scorer = make_scorer(dataset, default_features(dataset), torch.device("cpu"))
         yardstick = Yardstick(dataset, scorer, evaluation, seed=0)
         assessment = evaluate(Trial(Flow.of_field(field), yardstick, evaluation))
     say(*(f"Flagged {flag}: {FLAGS[flag]}." for flag in assessment.flags))
