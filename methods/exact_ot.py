@@ -9,7 +9,7 @@ from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.method import Conditions, Match
 from reflowbench.prices import PEER_FACTOR, assignment_seconds
 from reflowbench.transport.assignment import Solver, assign
-from reflowbench.transport.memory import require_fit
+from reflowbench.transport.memory import require_fit, require_points_fit
 
 
 class ExactOT(Method):
@@ -29,7 +29,10 @@ class ExactOT(Method):
     prepares_on_sample: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        require_fit(self.batch, self.batch)
+        if self.solver == "auction":
+            require_points_fit(self.batch, 1)
+        else:
+            require_fit(self.batch, self.batch, bytes_per_pair=8)
 
     def prepare(self, x1: Tensor, ctx: Context) -> None:
         ctx.state.update(self.cost.fitted_to(x1, ctx.dataset))

@@ -18,9 +18,10 @@ def drawing_seconds(dim: int) -> float:
 
 
 def assignment_seconds(problems: int, n: int, dim: int) -> float:
-    # Beyond 1,024 points the cost matrix outgrows the cache.
-    entry = 1.2e-9 * min(max(n / 1024, 1), 4) + 1.8e-11 * dim
-    return problems * n * (2.5e-7 + 5e-9 * dim + n * entry)
+    # Beyond 2,048 points a stored matrix outgrows the cache, and beyond 8,192 none is stored.
+    stored = 4e-7 + 5e-9 * dim + n * (1.2e-9 * max(n / 2048, 1) + 1e-11 * dim)
+    in_strips = 9e-6 + n * (1.1e-9 + 5e-11 * dim)
+    return problems * n * (min(stored, in_strips) if n <= 8192 else in_strips)
 
 
 def sinkhorn_seconds(problems: int, n: int, dim: int, iterations: float) -> float:

@@ -62,7 +62,7 @@ def test_one_plugin_has_one_label(spec, label):
         ("exact_ot(batch=0)", "greater than 0"),
         ("exact_ot(batch=[])", "list is empty"),
         ("exact_ot(batch=1, batch=2)", "twice|repeated"),
-        ("exact_ot(batch=10000000)", "GiB"),
+        ("exact_ot(batch=10000000000)", "GiB"),
         ("exact_ot(solver=lap)", "'scipy' or 'pot'"),
         ("exact_ot(cost=euclid)", "Unknown cost.*cosine"),
         ("exact_ot(256)", "name\\(field=value"),

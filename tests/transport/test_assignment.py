@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from reflowbench.errors import InputError
 from reflowbench.transport.assignment import assign
+from reflowbench.transport.exact import solver as default_solver
 
 SOLVERS = ["auction", "scipy", "pot"]
 
@@ -78,6 +79,33 @@ def test_cost_equals_scipys(case, rng):
         for d in (1, 2, 3, 17, 300):
             x0, x1 = CASES[case](rng, *rng.normal(size=(2, n, d)))
             assert_optimal(x0, x1, assign(x0, x1))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_cost_equals_scipys_without_a_stored_matrix(case, rng, monkeypatch):
+    monkeypatch.setattr(default_solver, "largest_stored", lambda d: 20)
+    for n in (21, 32, 33, 100, 431):
+        for d in (2, 3, 17, 300):
+            x0, x1 = CASES[case](rng, *rng.normal(size=(2, n, d)))
+            assert_optimal(x0, x1, assign(x0, x1))
+
+
+@pytest.mark.parametrize("d", [2, 16])
+def test_a_large_batch_recovers_the_gradient_of_a_convex_function(d, rng):
+    x0, order = rng.normal(size=(20_001, d)), rng.permutation(20_001)
+    mixing = rng.normal(size=(d, d))
+    x1 = (np.tanh(x0 @ mixing) @ mixing.T + 0.1 * x0)[order]
+    np.testing.assert_array_equal(order[assign(x0, x1)], np.arange(len(x0)))
+
+
+@pytest.mark.parametrize("case", ["gaussian", "repeated targets", "lattice", "tight clusters"])
+def test_a_large_batch_has_prices_that_prove_it_optimal(case, rng):
+    x0, x1 = CASES[case](rng, *rng.normal(size=(2, 7001, 3)))
+    column, price = default_solver.solve_by_levels(x0, x1)
+    assert sorted(column) == list(range(len(x0)))
+    least = [(cdist(x, x1, "sqeuclidean") + price).min(axis=1) for x in np.array_split(x0, 50)]
+    lower_bound = np.concatenate(least).sum() - price.sum()
+    assert ((x0 - x1[column]) ** 2).sum() == pytest.approx(lower_bound, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("case", CASES)

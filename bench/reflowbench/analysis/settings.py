@@ -9,7 +9,7 @@ from reflowbench.training.protocol import Settings
 
 
 class Evaluation(Settings):
-    points: Annotated[int, Field(ge=32, le=16384)] = 1024
+    points: Annotated[int, Field(ge=32, le=65536)] = 1024
     """Generated and held-out points compared. Trajectories and held-out pairs scale with it."""
     scored: Annotated[int, Field(ge=32, le=65536)] = 2048
     """The fewest samples behind a score."""
@@ -18,7 +18,7 @@ class Evaluation(Settings):
     """Each fixed-step solver runs at those of these that it can meet exactly."""
     tolerance: PositiveFloat = 1e-2
     """dopri5's relative and absolute tolerance."""
-    sweep_batch: Annotated[NonNegativeInt, Field(le=16384)] = 4096
+    sweep_batch: Annotated[NonNegativeInt, Field(le=65536)] = 4096
     """The largest batch of the training-free `cost_removed` sweep."""
     metrics: list[Any] = []
     """Metric plugins to add, as specs, classes or instances."""

@@ -1,4 +1,4 @@
-"""Refuse a batch whose cost matrix cannot fit, before anything is allocated."""
+"""Refuse a batch that cannot fit in memory, before anything is allocated."""
 
 import math
 import os
@@ -37,16 +37,26 @@ def _address_space_left() -> float:
     return math.inf
 
 
-def require_fit(n: int, m: int, *, bytes_per_pair: int = 4, limit: float | None = None) -> None:
-    """Raise InputError if coupling n with m points needs more than `limit`, by default all memory.
+def _available() -> float:
+    return min(memory_limit(), _address_space_left())
 
-    The default solvers hold one float32 for each pair of points.
-    """
-    needed = n * m * bytes_per_pair
-    available = min(memory_limit(), _address_space_left()) if limit is None else limit
-    if needed > available:
-        raise InputError(
-            f"Coupling {n:,} with {m:,} points needs {needed / 2**30:,.1f} GiB of memory, and "
-            f"there is {available / 2**30:,.1f} GiB. Use a batch well under "
-            f"{math.isqrt(int(available / bytes_per_pair)):,}."
-        )
+
+def require_fit(n: int, m: int, *, bytes_per_pair: int = 4, limit: float | None = None) -> None:
+    """Raise InputError if a matrix of n by m needs more than `limit`, by default all memory."""
+    available = _available() if limit is None else limit
+    if (needed := n * m * bytes_per_pair) > available:
+        raise _too_large(n, m, needed, available, math.isqrt(int(available / bytes_per_pair)))
+
+
+def require_points_fit(n: int, d: int) -> None:
+    """The same for exact assignment, which keeps a few edges and copies of each point."""
+    each, available = 4096 + 48 * d, _available()
+    if n * each > available:
+        raise _too_large(n, n, n * each, available, int(available / each))
+
+
+def _too_large(n: int, m: int, needed: int, available: float, most: int) -> InputError:
+    return InputError(
+        f"Coupling {n:,} with {m:,} points needs {needed / 2**30:,.1f} GiB of memory, and "
+        f"there is {available / 2**30:,.1f} GiB. Use a batch well under {most:,}."
+    )

@@ -1,1 +1,1 @@
-"""Exact assignment: an auction in float32, made exact by shortest augmenting paths."""
+"""Exact assignment: guess prices, solve on the edges that they suggest, and prove the result."""

@@ -12,8 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reflowbench.transport.jit import Array, helper, inline, vectorised
-from reflowbench.transport.kernels.products import inner_products, roundings, squared_distance
+from reflowbench.transport.jit import Array, helper, inline, kernel, vectorised
+from reflowbench.transport.kernels.duplicates import Duplicates, first_copies
+from reflowbench.transport.kernels.products import (
+    aligned,
+    multiply_packed,
+    pack,
+    roundings,
+    squared_distance,
+)
 
 ROUNDING = 2.0**-24
 _OUTLIER = 30.0  # in mean squared distances from the centre
@@ -22,54 +29,78 @@ _TRIMMING_ROUNDS = 6
 
 
 class Sketch(NamedTuple):
-    cost: Array  # padded; minus the inner products of the normalised points
+    cost: Array  # padded; minus the inner products of the normalised points, or room for a strip
+    rows: Array  # the two factors of that matrix
+    panels: Array
     gain: float
     row_term: Array
     column_term: Array
     # cost[i, j] is off by at most row_error[i] + column_error[j].
     row_error: Array
     column_error: Array
-    far_columns: int
+    column_norms: Array  # squared, of the normalised points
 
 
-@helper
-def sketch_problem(x0: Array, x1: Array, cost: Array, price: Array) -> Sketch:
-    """Fill `cost`, and `price` with the prices at which each row wants its nearest column."""
-    n, d = x0.shape
-    centres = np.empty((2, d))
-    norms0, norms1 = np.empty(n), np.empty(n)
+class Problem(NamedTuple):
+    x0: Array
+    x1: Array
+    duplicates: Duplicates
+    sketch: Sketch
+
+
+@kernel
+def pose(x0: Array, x1: Array, cost: Array) -> Problem:
+    """Sketch the problem, and fill `cost` if it has room for every row."""
+    (n, d), m = x0.shape, len(x1)
+    centres, by_row, by_column = np.empty((2, d)), np.empty((3, n)), np.empty((3, m))
+    norms0, row_term, row_error = by_row[0], by_row[1], by_row[2]
+    norms1, column_term, column_error = by_column[0], by_column[1], by_column[2]
     scale0, scale1 = _locate(x0, centres, 0, norms0), _locate(x1, centres, 1, norms1)
-    unit0, unit1 = np.zeros((len(cost), d), np.float32), np.empty((n, d), np.float32)
-    _normalise(x0, centres[0], -1 / scale0, unit0)
+    rows, unit1 = np.empty((max(n, len(cost)), d), np.float32), np.empty((m, d), np.float32)
+    rows[n:] = 0
+    _normalise(x0, centres[0], -1 / scale0, rows)
     _normalise(x1, centres[1], 1 / scale1, unit1)
-    inner_products(unit0, unit1, cost)
+    panels = pack(unit1, cost.shape[1])
+    if len(cost) >= n:
+        multiply_packed(rows, panels, cost)
 
-    row_term, column_term = np.empty(n), np.empty(n)
-    row_error, column_error = np.empty(n), np.empty(n)
     between = squared_distance(centres, 0, centres, 1)
     # Each rounding, the points' own included, is of at most ‖x‖‖y‖ <= (‖x‖² + ‖y‖²) / 2.
     error = (roundings(d) + 5) * ROUNDING / 2
-    price[:], far = np.inf, 0
     for i in range(n):
         row_term[i] = squared_distance(x0, i, centres, 1)
-        column_term[i] = squared_distance(x1, i, centres, 0) - between
         row_error[i] = error * (norms0[i] / scale0**2 + ROUNDING)
-        column_error[i] = error * (norms1[i] / scale1**2 + ROUNDING)
-        price[i] = norms1[i] / scale1**2 / 2
-        if 2 * price[i] > _OUTLIER:
+    for j in range(m):
+        norms1[j] /= scale1**2
+        column_term[j] = squared_distance(x1, j, centres, 0) - between
+        column_error[j] = error * (norms1[j] + ROUNDING)
+    terms = row_term, column_term, row_error, column_error, norms1
+    sketch = Sketch(cost, rows, panels, 2 * scale0 * scale1, *terms)
+    return Problem(x0, x1, Duplicates(first_copies(x0), first_copies(x1)), sketch)
+
+
+@helper
+def first_prices(sketch: Sketch) -> tuple[Array, int]:
+    """The sketch's prices at which each row wants its nearest column, and how many are far."""
+    price, far = aligned(sketch.cost.shape[1], sketch.cost), 0
+    price[:] = np.inf
+    for j, norm in enumerate(sketch.column_norms):
+        price[j] = norm / 2
+        if norm > _OUTLIER:
             # No row is out there. Products grow only linearly with the distance, and so must this.
-            price[i] = np.sqrt(2 * price[i] * _OUTLIER) - _OUTLIER / 2
+            price[j] = np.sqrt(norm * _OUTLIER) - _OUTLIER / 2
             far += 1
-    return Sketch(cost, 2 * scale0 * scale1, row_term, column_term, row_error, column_error, far)
+    return price, far
 
 
 @inline
-def exact_prices(sketch: Sketch, sketch_price: Array, price: Array) -> None:
+def exact_prices(problem: Problem, sketch_price: Array, price: Array) -> None:
     """Fill `price` from the sketch's. The most central column's is 0, which keeps all small."""
-    central = 0
+    sketch, target, central = problem.sketch, problem.duplicates.target, 0
     for j in range(len(price)):
         price[j] = sketch.gain * sketch_price[j] - sketch.column_term[j]
-        if sketch.column_error[j] < sketch.column_error[central]:
+        price[target[j]] = min(price[target[j]], price[j])
+        if sketch.column_norms[j] < sketch.column_norms[central]:
             central = j
     level = price[central]
     for j in range(len(price)):

@@ -1,62 +1,122 @@
-"""The default exact solver, from the points to the permutation."""
+"""The default exact solver, from the points to the permutation.
+
+It guesses prices and then makes the pairing exact on a graph. A small problem gets its guess from
+an auction on the whole matrix, and a large one from the solution of a sample of its points.
+"""
 
 import numpy as np
 
-from reflowbench.transport.exact.auction import auction
-from reflowbench.transport.exact.paths import complete
-from reflowbench.transport.exact.refinement import make_exact
-from reflowbench.transport.exact.sketch import exact_prices, sketch_problem
-from reflowbench.transport.jit import Array, inline, kernel
-from reflowbench.transport.kernels.duplicates import Duplicates, first_copies
-from reflowbench.transport.kernels.products import aligned_stack, squared_distance
-from reflowbench.transport.memory import require_fit
+from reflowbench.transport.exact.dense.auction import auction
+from reflowbench.transport.exact.dense.paths import complete
+from reflowbench.transport.exact.sketch import Problem, exact_prices, first_prices, pose
+from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers, seat
+from reflowbench.transport.exact.sparse.pricing import NEAR_TIES, extend
+from reflowbench.transport.exact.sparse.rounds import make_exact, near_ties
+from reflowbench.transport.jit import Array, kernel
+from reflowbench.transport.kernels.products import BLOCK, aligned_stack
+from reflowbench.transport.memory import require_points_fit
 
-# Prices this many times the cost leave float64 about ten digits to tell pairings apart.
-_PRICE_LIMIT = 1e5
+_FLOAT32 = np.dtype(np.float32)
+_STRIP = 32  # rows at a time of a matrix that is not stored
+_GROUP = 4  # points for which one stands in the sample
+_PROBES = 16
+_ROW_EDGES, _COLUMN_EDGES = 16, 8
+
+
+def largest_stored(d: int) -> int:
+    """The most points whose matrix is kept. Wider points make it dearer to compute again."""
+    return min(max(128 * d, 3072), 8192)
 
 
 def solve_with_auction(x0: Array, x1: Array) -> Array:
     """The optimal permutations (k, n) of float64 stacks (k, n, d)."""
     _, n, d = x0.shape
-    if d == 1:  # on a line the optimal pairing keeps the order
+    if d == 1 or n == 1:  # on a line the optimal pairing keeps the order
         order0, order1 = (x[:, :, 0].argsort(axis=1, kind="stable") for x in (x0, x1))
         return np.take_along_axis(order1, order0.argsort(axis=1), axis=1)
-    require_fit(n, n)
-    float32 = np.dtype(np.float32)
-    cost, vectors = aligned_stack(1, n, n, float32)[0], aligned_stack(1, 3, n, float32)[0]
-    return _solve_stack(x0, x1, cost, vectors)
-
-
-@kernel
-def _solve_stack(sources: Array, targets: Array, cost: Array, vectors: Array) -> Array:
-    """Guess prices in float32, then make the pairing exact. `cost` and `vectors` are scratch."""
-    k, n, _ = sources.shape
-    columns, owner = np.zeros((k, n), np.int64), np.empty(n, np.int64)
-    if n == 1:
-        return columns
-    rough_price, price = vectors[0], np.empty(n)
-    for problem in range(k):
-        x0, x1, column = sources[problem], targets[problem], columns[problem]
-        duplicates = Duplicates(first_copies(x0), first_copies(x1))
-        sketch = sketch_problem(x0, x1, cost, rough_price)
-        auction(cost, duplicates, sketch.far_columns, rough_price, owner)
-        complete(cost, rough_price, owner, column, vectors[1:])
-        exact_prices(sketch, rough_price, price)
-        make_exact(x0, x1, sketch, duplicates, price, owner, column)
-        if _lost_in_rounding(x0, x1, price, column):
-            price[:] = 0.0  # from here no price can grow past the optimal cost
-            make_exact(x0, x1, sketch, duplicates, price, owner, column)
+    if n <= largest_stored(d):
+        return _solve_stored(x0, x1, aligned_stack(1, n, n, _FLOAT32)[0])[0]
+    require_points_fit(n, d)
+    # In sorted points, a row's search for its cheapest columns would find a better one each step.
+    rng, columns = np.random.default_rng(0), np.empty(x0.shape[:2], np.int64)
+    order0, order1 = rng.permutation(n), rng.permutation(n)
+    for column, source, target in zip(columns, x0, x1, strict=True):
+        column[order0] = order1[solve_by_levels(source[order0], target[order1])[0]]
     return columns
 
 
-@inline
-def _lost_in_rounding(x0: Array, x1: Array, price: Array, column: Array) -> bool:
-    """Whether the cost is tiny beside the prices, as when x1 is almost a permutation of x0."""
-    cost = prices = 0.0
-    for value in price:
-        prices += abs(value)
-    for i in range(len(x0)):
-        cost += squared_distance(x0, i, x1, column[i])
-        if _PRICE_LIMIT * cost > prices:
-            return False
-    return cost > 0
+@kernel
+def _solve_stored(sources: Array, targets: Array, cost: Array) -> tuple[Array, Array]:
+    """The permutations of a stack and their prices. `cost` is room for one matrix."""
+    k, n, _ = sources.shape
+    columns, prices, owner = np.empty((k, n), np.int64), np.empty((k, n)), np.empty(n, np.int64)
+    for p in range(k):
+        problem, column, price = pose(sources[p], targets[p], cost), columns[p], prices[p]
+        rough_price, far = first_prices(problem.sketch)
+        auction(cost, problem.duplicates, far, rough_price, owner)
+        complete(cost, rough_price, owner, column)
+        exact_prices(problem, rough_price, price)
+        seats = seat(problem, column)
+        graph = near_ties(problem, seats, price)
+        make_exact(problem, graph, seats, price, np.int64(NEAR_TIES), 0.0, column)
+    return columns, prices
+
+
+def solve_by_levels(x0: Array, x1: Array) -> tuple[Array, Array]:
+    """One problem's permutation, and the prices that prove it optimal."""
+    n, d = x0.shape
+    if n <= largest_stored(d):
+        columns, prices = _solve_stored(x0[None], x1[None], aligned_stack(1, n, n, _FLOAT32)[0])
+        return columns[0], prices[0]
+    (groups0, rest0), (groups1, rest1) = _neighbours(x0, x1), _neighbours(x1, x0)
+    sample0, sample1 = x0[groups0[:, 0]], x1[groups1[:, 0]]
+    sample_column, sample_price = solve_by_levels(sample0, sample1)
+    column = np.empty(n, np.int64)
+    column[groups0], column[rest0] = groups1[sample_column], rest1
+
+    # Each target gets the highest price at which some row would still take it.
+    _, offers = _cheapest(_pose(x0, sample1), sample_price, 1)
+    suitors, offers = _cheapest(_pose(x1, x0), -offers, _COLUMN_EDGES)
+    problem, price = _pose(x0, x1), -offers
+    seats = seat(problem, column)
+    graph = _first_graph(problem, seats, suitors, price)
+    spans = graph.bound - least_offers(graph, price)
+    spans = spans[np.isfinite(spans) & (spans > 0)]
+    epsilon = float(np.median(spans)) / 2 if len(spans) else 0.0
+    make_exact(problem, graph, seats, price, _ROW_EDGES, epsilon, column)
+    return column, price[problem.duplicates.target]
+
+
+def _neighbours(x: Array, other: Array) -> tuple[Array, Array]:
+    """x's points in groups whose costs to `other` are alike, and the few that are left over.
+
+    A sample of one point a group has the mass in the right places, which a random one has not.
+    """
+    from scipy.spatial import KDTree
+
+    probes = np.diff(other[: _PROBES + 1], axis=0)
+    order = KDTree(x @ probes.T, leafsize=1).indices
+    whole = len(x) // _GROUP * _GROUP
+    groups = np.sort(order[:whole].reshape(-1, _GROUP))
+    return np.random.default_rng(0).permutation(groups), order[whole:]
+
+
+def _pose(x0: Array, x1: Array) -> Problem:
+    # Rows whose length is a power of two would all fall in the same sets of the cache.
+    return pose(x0, x1, aligned_stack(1, _STRIP, len(x1) + BLOCK, _FLOAT32)[0])
+
+
+def _cheapest(problem: Problem, price: Array, breadth: int) -> tuple[Graph, Array]:
+    """Each row's `breadth` cheapest edges, and its least offer."""
+    none, held = np.empty(0, np.int64), np.full(len(problem.x0), np.inf)
+    graph = extend(problem, connect(problem, none, none), price, held, breadth)[0]
+    return graph, least_offers(graph, price)[problem.duplicates.source]
+
+
+def _first_graph(problem: Problem, seats: Seats, suitors: Graph, price: Array) -> Graph:
+    """The pairing in `seats`, each column's best rows, and each row's best columns."""
+    n = len(price)
+    rows = np.r_[seats.holder, suitors.column[: suitors.start[-1]]]
+    columns = np.r_[seats.copy, np.repeat(np.arange(n), np.diff(suitors.start))]
+    graph = connect(problem, rows, columns)
+    return extend(problem, graph, price, np.full(n, np.inf), _ROW_EDGES)[0]

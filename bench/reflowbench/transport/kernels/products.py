@@ -27,6 +27,14 @@ def aligned_stack(k: int, n: int, m: int, dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
 
 
+@helper
+def aligned(size: int, like: Array) -> Array:
+    """An uninitialised vector of `like`'s type that starts on a cache line."""
+    buffer = np.empty(size + 16, like.dtype)
+    skip = (64 - np.int64(buffer.ctypes.data) % 64) % 64 // buffer.itemsize
+    return buffer[skip : skip + size]
+
+
 @vectorised
 def squared_distance(x: Array, i: int, y: Array, j: int) -> float:
     """‖x[i] - y[j]‖² from the differences, so that it is accurate however close the points are."""
@@ -68,18 +76,32 @@ def roundings(d: int) -> int:
 @helper
 def inner_products(x: Array, y: Array, out: Array) -> None:
     """out[i, j] = x[i]·y[j], and 0 beyond y's last point. x and out have the same padded rows."""
+    multiply_packed(x, pack(y, out.shape[1]), out)
+
+
+@helper
+def pack(y: Array, width: int) -> Array:
+    """y's points, padded with zeros to `width`, in the order in which products read them."""
+    m, d = y.shape
+    panels = aligned(width * d, y)
+    panels[m // _PANEL * _PANEL * d :] = 0
+    for panel in range(0, m, _PANEL):
+        for axis in range(d):
+            for j in range(panel, min(panel + _PANEL, m)):
+                panels[np.uint64(panel * (d - 1) + axis * _PANEL + j)] = y[np.uint64(j), axis]
+    return panels
+
+
+@helper
+def multiply_packed(x: Array, panels: Array, out: Array) -> None:
+    """`inner_products` with a y that has been through `pack`."""
     rows, width = out.shape
     d = x.shape[1]
-    panels = np.zeros((width // _PANEL, min(d, _CACHED_AXES), _PANEL), out.dtype)
-    for first in range(0, d, _CACHED_AXES):
-        axes = min(_CACHED_AXES, d - first)
-        for j in range(len(y)):
-            for axis in range(axes):
-                panels[j // _PANEL, axis, j % _PANEL] = y[j, np.uint64(first + axis)]
-        for top in range(0, rows, _CACHED_ROWS):
-            for panel in range(len(panels)):
+    for top in range(0, rows, _CACHED_ROWS):
+        for panel in range(width // _PANEL):
+            for first in range(0, d, _CACHED_AXES):
                 for i in range(top, min(top + _CACHED_ROWS, rows), ROWS):
-                    _tile(x, i, first, axes, panels, panel, out)
+                    _tile(x, i, first, min(_CACHED_AXES, d - first), panels, panel, out)
 
 
 @inline
@@ -88,7 +110,7 @@ def _tile(x: Array, i: int, first: int, axes: int, panels: Array, panel: int, ou
     row0, row1, row2, row3 = x[i, first:], x[i + 1, first:], x[i + 2, first:], x[i + 3, first:]
     a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(out.dtype.type(0))
     for axis in range(axes):
-        offset = (panel * panels.shape[1] + axis) * _PANEL
+        offset = (panel * x.shape[1] + first + axis) * _PANEL
         left, right = load(panels, offset), load(panels, offset + LANES)
         value = splat(row0[axis])
         a0, a1 = multiply_add(value, left, a0), multiply_add(value, right, a1)

@@ -1,4 +1,4 @@
-"""Eight floats as one value in compiled code, for the loops that LLVM does not vectorise itself.
+"""A register of floats as one value, for the loops that LLVM does not vectorise itself.
 
 These are LLVM's portable vectors, so they compile for any processor. Offsets count elements of a
 contiguous array from its start, whatever its shape, and are not checked. No lane may be NaN.
@@ -8,10 +8,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-LANES = 8
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
 _INT = ir.IntType(32)
 # Callers omit an intrinsic's first argument, which type checkers cannot follow.
 intrinsic: Any = extending.intrinsic
@@ -121,7 +123,7 @@ def smallest(_: Any, lanes: Any) -> Any:
     """The least of the lanes, in every lane."""
 
     def build(builder: Any, lanes: Any) -> Any:
-        for stride in (1, 2, 4):
+        for stride in (1, 2, 4, 8)[: LANES.bit_length() - 1]:
             partners = _shuffle(builder, lanes, [index ^ stride for index in range(LANES)])
             lanes = _lesser(builder, lanes, partners)
         return lanes

@@ -6,9 +6,9 @@ Dijkstra's search finds the same rise in prices in one go.
 
 import numpy as np
 
-from reflowbench.transport.exact.auction import FREE
+from reflowbench.transport.exact.dense.auction import FREE
 from reflowbench.transport.jit import Array, helper, inline
-from reflowbench.transport.kernels.products import BLOCK
+from reflowbench.transport.kernels.products import BLOCK, aligned
 from reflowbench.transport.kernels.simd import (
     LANES,
     add,
@@ -25,14 +25,14 @@ from reflowbench.transport.kernels.simd import (
 
 
 @helper
-def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Array) -> None:
+def complete(cost: Array, price: Array, owner: Array, column: Array) -> None:
     """Give every row a column. Updates `price` and `owner`, and fills its inverse, `column`."""
     n = len(owner)
     column[:] = FREE
     for j in range(n):
         if owner[j] != FREE:
             column[owner[j]] = j
-    distance, open_price = scratch[0], scratch[1]  # a settled column's is infinite
+    distance, open_price = aligned(len(price), price), aligned(len(price), price)
     settled, rows = np.empty(n, np.int64), np.empty(n, np.int64)
     offsets, lengths = np.empty(n, np.float32), np.empty(n, np.float32)
     for root in range(n):
@@ -50,7 +50,7 @@ def complete(cost: Array, price: Array, owner: Array, column: Array, scratch: Ar
                 break
             i = owner[j]
             offset = distance[j] - (cost[i, j] + price[j])
-            distance[j] = open_price[j] = np.inf
+            distance[j] = open_price[j] = np.inf  # settled
         # Finding the predecessors along this one path is cheaper than keeping every column's.
         step = count - 1
         while step >= 0:

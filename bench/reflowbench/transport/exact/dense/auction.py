@@ -27,8 +27,8 @@ FREE = -1
 
 _FIRST_EPSILON = 0.12  # for clouds of unit size
 _LAST_EPSILON = 1e-6  # float32 cannot add much less to a price
-_EPSILON_RATIO = 4.0
-_OVERPAID_SHARE = 0.3  # ε is small enough once it has decided so few of the standing bids
+EPSILON_RATIO = 4.0
+OVERPAID_SHARE = 0.3  # ε is small enough once it has decided so few of the standing bids
 _BIDS_PER_ROW = 50  # in one round; ends price wars that ε is too small to end
 
 
@@ -47,7 +47,7 @@ def auction(
         count = 0
         for j in range(n):
             count += overpaid[j]
-        if count <= _OVERPAID_SHARE * n:
+        if count <= OVERPAID_SHARE * n:
             # Float32 paths place these rows faster than exact ones, except among repeated points.
             for j in range(n):
                 if (
@@ -57,7 +57,7 @@ def auction(
                 ):
                     owner[j] = FREE
             return
-        epsilon /= _EPSILON_RATIO
+        epsilon /= EPSILON_RATIO
 
 
 @inline

@@ -1,0 +1,107 @@
+"""Find the best pairing on a graph, add the edges that would better it, and repeat until none."""
+
+import numpy as np
+
+from reflowbench.transport.exact.dense.auction import FREE
+from reflowbench.transport.exact.sketch import Problem
+from reflowbench.transport.exact.sparse.auction import auction
+from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers
+from reflowbench.transport.exact.sparse.paths import complete
+from reflowbench.transport.exact.sparse.pricing import NEAR_TIES, extend
+from reflowbench.transport.jit import Array, helper, inline, kernel
+
+_TIE = 2.0**-51  # offers that differ by this share of their terms differ by rounding
+_UNHAPPY_SHARE = 0.1  # up to here, paths alone place the rows faster than an auction
+# Prices this many times the cost leave float64 about ten digits to tell pairings apart.
+_PRICE_LIMIT = 1e5
+_RESTARTS = 3
+
+
+@kernel
+def make_exact(
+    problem: Problem,
+    graph: Graph,
+    seats: Seats,
+    price: Array,
+    breadth: int,
+    epsilon: float,
+    column: Array,
+) -> None:
+    """Put the optimal pairing in `column`, and leave prices that prove it so.
+
+    The graph must include the pairing in `seats`. A positive `epsilon` starts an auction there.
+    """
+    source, target = problem.duplicates
+    restarts = 0
+    while True:
+        unhappy, slack, tie = _unseat(graph, source, target, seats, price)
+        if epsilon > 0 or unhappy > 8 + _UNHAPPY_SHARE * len(price):
+            auction(graph, source, seats, price, epsilon or slack, tie)
+            _unseat(graph, source, target, seats, price)
+        if epsilon > 0 or unhappy:
+            complete(graph, source, target, seats, price)
+        epsilon = 0.0
+        graph, cheaper = extend(problem, graph, price, _held_offers(problem, seats, price), breadth)
+        if cheaper:
+            continue
+        if restarts == _RESTARTS or not _lost_in_rounding(problem, seats, price):
+            break
+        price[:], restarts = 0.0, restarts + 1  # from here prices stay near the pairing's cost
+        graph = connect(problem, seats.holder, seats.copy)
+    for index in range(len(column)):
+        column[seats.holder[index]] = seats.copy[index]
+
+
+@helper
+def near_ties(problem: Problem, seats: Seats, price: Array) -> Graph:
+    """The pairing in `seats`, and every edge that is as cheap but for float32's rounding."""
+    graph, held = connect(problem, seats.holder, seats.copy), _held_offers(problem, seats, price)
+    return extend(problem, graph, price, held, np.int64(NEAR_TIES))[0]
+
+
+@helper
+def _held_offers(problem: Problem, seats: Seats, price: Array) -> Array:
+    """For the first copy of each row, the dearest offer that any copy holds."""
+    source, target = problem.duplicates
+    held = np.empty(len(price))
+    held[:] = -np.inf
+    for index in range(len(price)):
+        i = seats.holder[index]
+        held[source[i]] = max(held[source[i]], seats.paid[i] + price[target[seats.copy[index]]])
+    return held
+
+
+@inline
+def _lost_in_rounding(problem: Problem, seats: Seats, price: Array) -> bool:
+    """Whether the cost is tiny beside the prices, as when x1 is almost a permutation of x0."""
+    cost = prices = 0.0
+    for j in range(len(price)):
+        cost += seats.paid[j]
+        prices += abs(price[problem.duplicates.target[j]])
+    return 0 < _PRICE_LIMIT * cost < prices
+
+
+@helper
+def _unseat(
+    graph: Graph, source: Array, target: Array, seats: Seats, price: Array
+) -> tuple[int, float, float]:
+    """Free the rows that have a better offer than they hold.
+
+    Returns their number, and the geometric means of what they overpay and of its rounding.
+    """
+    least = least_offers(graph, price)
+    count, slacks, ties = 0, 0, 0
+    for index in range(len(price)):
+        i, charge = seats.holder[index], price[target[seats.copy[index]]]
+        if i != FREE:
+            slack = seats.paid[i] + charge - least[source[i]]
+            tie = _TIE * (seats.paid[i] + abs(charge))
+            if slack > tie:
+                seats.holder[index] = FREE
+                count, slacks, ties = count + 1, slacks + _exponent(slack), ties + _exponent(tie)
+    return count, 2.0 ** (slacks / max(count, 1)), 2.0 ** (ties / max(count, 1))
+
+
+@inline
+def _exponent(value: float) -> int:
+    return (np.float64(value).view(np.int64) >> 52) - 1023
