@@ -10,6 +10,8 @@ from tests.perf import harness, interfaces, quality, solvers
 GROUPS = [
     solvers.assignment,
     solvers.small_and_wide,
+    solvers.hard_input,
+    solvers.huge,
     solvers.entropic,
     harness.training,
     harness.gpu,

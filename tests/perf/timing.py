@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_limits
 
 BUDGET = 0.25
 """Seconds for which a quick call is repeated."""
+NEAR = 1.5
+"""A peer that takes this many times as long as the fastest is out of a race."""
 
 
 @dataclass(frozen=True)
@@ -41,33 +43,39 @@ def best_time(work: Callable[[], Any], budget: float = BUDGET) -> tuple[float, A
                 return best, result
 
 
-def fastest(
-    peers: dict[str, Callable[[], Any]], summarise: Callable[[Any], Any]
-) -> tuple[str, float, Any] | None:
-    """The name, time and summarised result of the fastest peer whose summary is not None.
+def race(peers: dict[str, Callable[[], Any]], sound: Callable[[Any], bool]) -> dict[str, float]:
+    """The seconds of each peer that gives a `sound` result in not much over the fastest's time.
 
-    Each runs in a process of its own, which is ended once it can no longer be the fastest.
+    Each runs in a process of its own, which is ended once it is too slow.
     """
     context = multiprocessing.get_context("fork")
-    winner = None
+    times: dict[str, float] = {}
     for name, work in peers.items():
         receiver, sender = context.Pipe(duplex=False)
-        process = context.Process(target=_time_and_send, args=(work, summarise, sender))
+        process = context.Process(target=_time_and_send, args=(work, sound, sender))
         process.start()
         sender.close()
-        if receiver.poll(winner and 1.1 * winner[1] + 4 * BUDGET):
-            seconds, summary = receiver.recv(), receiver.recv()
-            if summary is not None and (winner is None or seconds < winner[1]):
-                winner = name, seconds, summary
+        if receiver.poll(NEAR * min(times.values()) + 0.1 if times else None):
+            seconds = receiver.recv()
+            if receiver.recv():
+                times[name] = seconds
         process.kill()
         process.join()
-    return winner
+    ranked = sorted(times, key=times.__getitem__)
+    return {name: times[name] for name in ranked if times[name] < NEAR * times[ranked[0]]}
 
 
-def _time_and_send(work: Callable[[], Any], summarise: Callable[[Any], Any], sender: Any) -> None:
-    seconds, result = best_time(work)
+def winner(peers: dict[str, Callable[[], Any]], times: dict[str, float]) -> tuple[str, float]:
+    """The fastest of a race. Quick leaders run again, since a first call is slower."""
+    leaders = [name for name in list(times)[:3] if times[name] < 2 * BUDGET]
+    times = times | {name: min(times[name], best_time(peers[name])[0]) for name in leaders}
+    return min(times.items(), key=lambda entry: entry[1])
+
+
+def _time_and_send(work: Callable[[], Any], sound: Callable[[Any], bool], sender: Any) -> None:
+    seconds, result = best_time(work, budget=0.02)
     sender.send(seconds)
-    sender.send(summarise(result))
+    sender.send(sound(result))
 
 
 def geometric_mean(work: str, peer: str, rows: Sequence[Row], target: float) -> Row:
