@@ -56,6 +56,7 @@ CASES = {
     "outliers": lambda rng, x, y: (with_outliers(rng, x, 1e6), with_outliers(rng, y, 1e9)),
     "a repeated far value": lambda rng, x, y: (x, repeats(rng, np.r_[y[:1] + 1e5, y[1:]], 20)),
     "mostly zeros": lambda rng, x, y: (x, y * (rng.random((len(y), 1)) < 0.08)),
+    "bits": lambda rng, x, y: (1.0 * (x > 0), 1.0 * (y > 0.5)),
     "beyond float32": lambda rng, x, y: (with_outliers(rng, x, 1e45), y),
     "shared outlier": lambda rng, x, y: (np.r_[x[1:], 1e12 * x[:1]], np.r_[1e12 * x[:1], y[1:]]),
     "heavy tails": lambda rng, x, y: (x**7, y / rng.normal(size=y.shape)),

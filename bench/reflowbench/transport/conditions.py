@@ -66,7 +66,7 @@ def read_conditions(condition: Points, clouds: Clouds) -> tuple[Array, bool]:
     if labelled:
         labels = array.astype(str) if array.dtype == object else array
         array = np.unique(labels, return_inverse=True)[1]
-    values = to_float64(array, "condition").reshape(k, n, -1) + 0.0  # -0.0 is 0.0
+    values = to_float64(array, "condition").reshape(k, n, -1)
     require_finite(values, "condition")
     return values, labelled
 

@@ -19,7 +19,7 @@ from reflowbench.transport.entropic.sweeps import (
     scale_rows,
 )
 from reflowbench.transport.jit import Array, helper, kernel, vectorised
-from reflowbench.transport.kernels.products import aligned_stack, inner_products, locate
+from reflowbench.transport.kernels.products import aligned, aligned_stack, inner_products, locate
 from reflowbench.transport.memory import require_fit
 from reflowbench.transport.outliers import bulk_weights
 
@@ -144,8 +144,8 @@ def _solve(
     """Solve one problem, with its products in `matrix`, as the absolute ε falls to `final`."""
     a, b = source.mass, target.mass
     n, m = matrix.shape
-    u, v = np.empty(n, matrix.dtype), np.empty(m, matrix.dtype)
-    bias, sums = np.empty(m, matrix.dtype), np.empty(m, matrix.dtype)
+    u, v = aligned(n, matrix), aligned(m, matrix)
+    bias, sums = aligned(m, matrix), aligned(m, matrix)
     potential, log_b, received = np.empty(m), np.empty(m), np.empty(m)
     # Start from the exact potential between two round Gaussians whose costs have this deviation.
     half = epsilon / cost_sd**2 / 2
@@ -172,7 +172,8 @@ def _solve(
         momentum = min(max(relaxation - 1, 0.0), schedule.MAX_MOMENTUM)
         error, bounded = np.inf, True
         while error > goal and bounded and iterations < max_iterations:
-            row_error = scale_rows(matrix, a, u, v, sums, momentum, negligible)
+            backwards = iterations % 2 == 0
+            row_error = scale_rows(matrix, a, u, v, sums, momentum, negligible, backwards)
             column_error, bounded = scale_columns(b, v, sums, momentum, negligible)
             error = row_error + column_error
             iterations += 1

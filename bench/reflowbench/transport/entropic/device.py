@@ -164,7 +164,7 @@ def _scale(
         extra = 1 + momentum * (want - have).abs() / torch.maximum(want, have)
         return scaling * want / have * torch.where(have < want, extra, 1 / extra)
 
-    kernel = logits.sub_(logits.amax(2, keepdim=True)).clamp_min_(-50).exp_()
+    kernel = logits.sub_(logits.amax(2, keepdim=True)).clamp_min_(-60).exp_()
     u, v = a / kernel.sum(2), torch.ones_like(b)
     for _ in range(steps):
         v = step(v, _column_sums(kernel, u), b)

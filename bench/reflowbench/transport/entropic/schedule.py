@@ -26,7 +26,7 @@ CONTRACTION = 0.6
 """A plain iteration removes about this times ε of the error, which sets the over-relaxation."""
 MAX_MOMENTUM = 0.95
 """The over-relaxation, less 1, is at most this."""
-SCALING_LIMIT = 1e5
+SCALING_LIMIT = 1e7
 """Scalings stay within this factor of 1, so that the floor under the kernel stays invisible."""
 NEGLIGIBLE = 1e-6
 """Mass this far under the tolerance is not chased: zero weights then need no special case."""

@@ -19,6 +19,7 @@ from reflowbench.transport.kernels.simd import (
     smallest,
     splat,
     store,
+    total,
 )
 
 
@@ -45,41 +46,66 @@ def exponentiate(matrix: Array, bits: float, bias: Array, a: Array, u: Array, ga
             store(matrix, i * m + j, excess)
             if a[i] > 0:
                 store(gap, j, minimum(excess, load(gap, j)))
-        row, total = matrix[i], real(0)
+        row, mass = matrix[i], real(0)
         for j in range(m):
             value = exp2(-row[j])
             row[j] = value
-            total += value
-        u[i] = a[i] / total
+            mass += value
+        u[i] = a[i] / mass
 
 
 @vectorised
 def scale_rows(
-    matrix: Array, a: Array, u: Array, v: Array, sums: Array, momentum: float, negligible: float
+    matrix: Array,
+    a: Array,
+    u: Array,
+    v: Array,
+    sums: Array,
+    momentum: float,
+    negligible: float,
+    backwards: bool,
 ) -> float:
-    """Update u, and sum u * matrix by column while each row is at hand. Returns the rows' error."""
+    """Update u, and sum u * matrix by column while each row is at hand. Returns the rows' error.
+
+    Going `backwards` every other time starts on the rows that are still in the cache.
+    """
     n, m = matrix.shape
+    zero, error = splat(matrix.dtype.type(0)), 0.0
+    u0 = u1 = u2 = u3 = zero
     sums[:] = 0
-    error = 0.0
-    for top in range(0, n, ROWS):
-        r0, r1, r2, r3 = matrix[top], matrix[top + 1], matrix[top + 2], matrix[top + 3]
-        s0 = s1 = s2 = s3 = matrix.dtype.type(0)
-        for j in range(m):
-            s0 += r0[j] * v[j]
-            s1 += r1[j] * v[j]
-            s2 += r2[j] * v[j]
-            s3 += r3[j] * v[j]
-        i = top
-        for total in (s0, s1, s2, s3):
-            have, want = u[i] * total + negligible, a[i] + negligible
-            extra = _overshoot(have, want, momentum)
-            u[i] *= want / have * extra
-            error += want * abs(extra - 1)
-            i += 1
-        s0, s1, s2, s3 = u[top], u[top + 1], u[top + 2], u[top + 3]
-        for j in range(m):
-            sums[j] += r0[j] * s0 + r1[j] * s1 + r2[j] * s2 + r3[j] * s3
+    # The last rows join the sums while the next ones arrive from memory.
+    new = 0
+    for done in range(0, n + ROWS, ROWS):
+        top = max(n - ROWS - done, 0) if backwards else min(done, n - ROWS)
+        new, old = top * m, new
+        s0 = s1 = s2 = s3 = zero
+        for j in range(0, m, LANES):
+            scaling = load(v, j)
+            s0 = multiply_add(load(matrix, new + j), scaling, s0)
+            s1 = multiply_add(load(matrix, new + m + j), scaling, s1)
+            s2 = multiply_add(load(matrix, new + 2 * m + j), scaling, s2)
+            s3 = multiply_add(load(matrix, new + 3 * m + j), scaling, s3)
+            column = multiply_add(load(matrix, old + j), u0, load(sums, j))
+            column = multiply_add(load(matrix, old + m + j), u1, column)
+            column = multiply_add(load(matrix, old + 2 * m + j), u2, column)
+            store(sums, j, multiply_add(load(matrix, old + 3 * m + j), u3, column))
+        if done < n:
+            error += _scale_row(a, u, top, lane(total(s0), 0), momentum, negligible)
+            error += _scale_row(a, u, top + 1, lane(total(s1), 0), momentum, negligible)
+            error += _scale_row(a, u, top + 2, lane(total(s2), 0), momentum, negligible)
+            error += _scale_row(a, u, top + 3, lane(total(s3), 0), momentum, negligible)
+            u0, u1, u2, u3 = splat(u[top]), splat(u[top + 1]), splat(u[top + 2]), splat(u[top + 3])
     return error
+
+
+@inline
+def _scale_row(
+    a: Array, u: Array, i: int, mass: float, momentum: float, negligible: float
+) -> float:
+    have, want = u[i] * mass + negligible, a[i] + negligible
+    extra = _overshoot(have, want, momentum)
+    u[i] *= want / have * extra
+    return want * abs(extra - 1)
 
 
 @vectorised
@@ -103,7 +129,7 @@ def _overshoot(have: float, want: float, momentum: float) -> float:
     """How far to go past `want`. Less than `have` is short of it, so the dual always rises."""
     larger = max(want, have)
     beyond = larger + momentum * abs(want - have)
-    return beyond / larger if have < want else larger / beyond
+    return (beyond if have < want else larger) / (larger if have < want else beyond)
 
 
 @vectorised
@@ -115,10 +141,10 @@ def normalise_rows(matrix: Array, a: Array, b: Array, v: Array, received: Array)
         v[j] *= b[j] > 0
         received[j] = 0.0
     for i in range(n):
-        row, total = matrix[i], real(0)
+        row, mass = matrix[i], real(0)
         for j in range(m):
-            total += row[j] * v[j]
-        factor, weight = real(1) / total, a[i]
+            mass += row[j] * v[j]
+        factor, weight = real(1) / mass, a[i]
         for j in range(m):
             share = row[j] * v[j] * factor
             row[j] = share

@@ -126,12 +126,17 @@ def _locate(x: Array, centres: Array, side: int, norms: Array) -> float:
                     centres[side, axis] += x[i, axis]
         for axis in range(d):
             centres[side, axis] /= count
-        variance, peak, used = 0.0, 0.0, 0
+        previous, variance, peak, used = variance, 0.0, 0.0, 0
         for i in range(n):
             inlier = norms[i] <= cutoff
             norms[i] = squared_distance(x, i, centres, side)
             variance += inlier * norms[i] / count
             peak = max(peak, norms[i])
+        if (
+            trimmed and variance == 0
+        ):  # copies of one point, as of zero in sparse data, have no size
+            variance = previous
+            break
         cutoff = (_FIRST_OUTLIER if side == 1 and not trimmed else _OUTLIER) * variance
         for i in range(n):
             used += norms[i] <= cutoff

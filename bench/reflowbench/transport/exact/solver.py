@@ -6,13 +6,14 @@ an auction on the whole matrix, and a large one from the solution of a sample of
 
 import numpy as np
 
-from reflowbench.transport.exact.dense.auction import auction
+from reflowbench.transport.exact.dense.auction import FIRST_EPSILON, auction
 from reflowbench.transport.exact.dense.paths import complete
 from reflowbench.transport.exact.sketch import Problem, exact_prices, first_prices, pose
 from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers, seat
 from reflowbench.transport.exact.sparse.pricing import NEAR_TIES, extend
-from reflowbench.transport.exact.sparse.rounds import make_exact, near_ties
+from reflowbench.transport.exact.sparse.rounds import first_edges, make_exact
 from reflowbench.transport.jit import Array, kernel
+from reflowbench.transport.kernels.duplicates import mean_copies
 from reflowbench.transport.kernels.products import BLOCK, aligned_stack
 from reflowbench.transport.memory import require_points_fit
 
@@ -20,6 +21,7 @@ _FLOAT32 = np.dtype(np.float32)
 _STRIP = 32  # rows at a time of a matrix that is not stored
 _GROUP = 4  # points for which one stands in the sample
 _PROBES = 16
+_MANY_COPIES = 64
 _ROW_EDGES, _COLUMN_EDGES = 16, 8
 
 
@@ -53,12 +55,18 @@ def _solve_stored(sources: Array, targets: Array, cost: Array) -> tuple[Array, A
     for p in range(k):
         problem, column, price = pose(sources[p], targets[p], cost), columns[p], prices[p]
         rough_price, far = first_prices(problem.sketch)
-        auction(cost, problem.duplicates, far, rough_price, owner)
-        complete(cost, rough_price, owner, column)
+        if mean_copies(problem.duplicates.target) < _MANY_COPIES:
+            auction(cost, problem.duplicates, far, rough_price, owner)
+            complete(cost, rough_price, owner, column)
+            breadth, epsilon = NEAR_TIES, 0.0
+        else:  # copies would outbid each other on the matrix, and the graph has them as one column
+            for i in range(n):
+                column[i] = i
+            breadth, epsilon = 2 * _ROW_EDGES, FIRST_EPSILON * problem.sketch.gain
         exact_prices(problem, rough_price, price)
         seats = seat(problem, column)
-        graph = near_ties(problem, seats, price)
-        make_exact(problem, graph, seats, price, np.int64(NEAR_TIES), 0.0, column)
+        graph = first_edges(problem, seats, price, breadth)
+        make_exact(problem, graph, seats, price, breadth, epsilon, column)
     return columns, prices
 
 

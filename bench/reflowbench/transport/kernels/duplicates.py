@@ -19,14 +19,13 @@ class Duplicates(NamedTuple):
 
 @helper
 def first_copies(x: Array) -> Array:
-    """For each point, the index of the first point with the same bits."""
+    """For each point, the index of the first point that equals it."""
     n = len(x)
-    bits = x.view(np.uint64)
     first, table = np.empty(n, np.int64), np.empty(4 * n, np.int64)
     table[:] = -1
     for i in range(n):
-        slot = int(_hash(bits, i) * len(table) >> 32)
-        while table[slot] >= 0 and not _same(bits, i, table[slot]):
+        slot = int(_hash(x, i) * len(table) >> 32)
+        while table[slot] >= 0 and not _same(x, i, table[slot]):
             slot = slot + 1 if slot + 1 < len(table) else 0
         if table[slot] < 0:
             table[slot] = i
@@ -34,19 +33,30 @@ def first_copies(x: Array) -> Array:
     return first
 
 
+@helper
+def mean_copies(first: Array) -> float:
+    """How many points equal a point picked at random, from their `first_copies`."""
+    copies, pairs = np.zeros(len(first), np.int64), 0
+    for point in first:
+        pairs += 2 * copies[point] + 1
+        copies[point] += 1
+    return pairs / len(first)
+
+
 @inline
-def _hash(bits: Array, i: int) -> np.int64:
+def _hash(x: Array, i: int) -> np.int64:
     """32 bits that depend on every coordinate and its place."""
     total = np.uint64(0)
-    for axis in range(bits.shape[1]):
-        folded = np.uint32(bits[i, axis] ^ (bits[i, axis] >> _HALF))
+    for axis in range(x.shape[1]):
+        bits = np.float64(x[i, axis] + 0.0).view(np.uint64)  # -0.0 is 0.0
+        folded = np.uint32(bits ^ (bits >> _HALF))
         total += np.uint64(folded) * np.uint64(np.uint32(np.uint64(axis + 1) * _MIXER))
     return np.int64((total ^ (total >> _HALF)) * _MIXER >> _HALF)
 
 
 @inline
-def _same(bits: Array, i: int, other: int) -> bool:
+def _same(x: Array, i: int, other: int) -> bool:
     axis = 0
-    while axis < bits.shape[1] and bits[i, axis] == bits[other, axis]:
+    while axis < x.shape[1] and x[i, axis] == x[other, axis]:
         axis += 1
-    return axis == bits.shape[1]
+    return axis == x.shape[1]

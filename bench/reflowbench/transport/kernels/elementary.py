@@ -17,7 +17,7 @@ _HALF_ROOT_TWO_BITS = int(_F(math.sqrt(0.5)).view(np.int32))
 def exp2(x: float) -> float:
     """2 ** x for x <= 0, held at a floor: subnormal numbers would slow every later product."""
     if isinstance(x, np.float32):
-        x = max(x, _F(-72))
+        x = max(x, _F(-86))
         whole = np.int32(x - _F(0.5))
         part, power = x - _F(whole), _EXP_SERIES[0]
         for coefficient in _EXP_SERIES[1:]:

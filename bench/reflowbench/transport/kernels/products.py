@@ -9,15 +9,23 @@ from typing import Any
 import numpy as np
 
 from reflowbench.transport.jit import Array, helper, inline, vectorised
-from reflowbench.transport.kernels.simd import LANES, add, load, multiply_add, splat, store
+from reflowbench.transport.kernels.simd import (
+    LANES,
+    PANEL,
+    add,
+    load_wide,
+    multiply_add,
+    splat_wide,
+    store,
+)
 
 ROWS = 4
 """Matrices have a multiple of this many rows, so that loops need no remainder."""
 BLOCK = 4 * LANES
 """And a multiple of this many columns."""
-_PANEL = 2 * LANES
-_CACHED_ROWS = 8 * ROWS
-_CACHED_AXES = 256
+_CACHED_ROWS = 128
+_CACHED_BYTES = 2**19
+_CACHED_AXES = 128
 
 
 def aligned_stack(k: int, n: int, m: int, dtype: np.dtype[Any]) -> Array:
@@ -84,11 +92,11 @@ def pack(y: Array, width: int) -> Array:
     """y's points, padded with zeros to `width`, in the order in which products read them."""
     m, d = y.shape
     panels = aligned(width * d, y)
-    panels[m // _PANEL * _PANEL * d :] = 0
-    for panel in range(0, m, _PANEL):
+    panels[m // PANEL * PANEL * d :] = 0
+    for panel in range(0, m, PANEL):
         for axis in range(d):
-            for j in range(panel, min(panel + _PANEL, m)):
-                panels[np.uint64(panel * (d - 1) + axis * _PANEL + j)] = y[np.uint64(j), axis]
+            for j in range(panel, min(panel + PANEL, m)):
+                panels[np.uint64(panel * (d - 1) + axis * PANEL + j)] = y[np.uint64(j), axis]
     return panels
 
 
@@ -97,10 +105,12 @@ def multiply_packed(x: Array, panels: Array, out: Array) -> None:
     """`inner_products` with a y that has been through `pack`."""
     rows, width = out.shape
     d = x.shape[1]
-    for top in range(0, rows, _CACHED_ROWS):
-        for panel in range(width // _PANEL):
+    # If y fits the cache, rows are written in order. If not, many rows share each read of it.
+    step = ROWS if panels.size * panels.itemsize <= _CACHED_BYTES else _CACHED_ROWS
+    for top in range(0, rows, step):
+        for panel in range(width // PANEL):
             for first in range(0, d, _CACHED_AXES):
-                for i in range(top, min(top + _CACHED_ROWS, rows), ROWS):
+                for i in range(top, min(top + step, rows), ROWS):
                     _tile(x, i, first, min(_CACHED_AXES, d - first), panels, panel, out)
 
 
@@ -108,23 +118,20 @@ def multiply_packed(x: Array, panels: Array, out: Array) -> None:
 def _tile(x: Array, i: int, first: int, axes: int, panels: Array, panel: int, out: Array) -> None:
     """Four rows by one panel of columns, over some axes: as many sums as stay in registers."""
     row0, row1, row2, row3 = x[i, first:], x[i + 1, first:], x[i + 2, first:], x[i + 3, first:]
-    a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = splat(out.dtype.type(0))
+    a = b = c = d = splat_wide(out.dtype.type(0))
     for axis in range(axes):
-        offset = (panel * x.shape[1] + first + axis) * _PANEL
-        left, right = load(panels, offset), load(panels, offset + LANES)
-        value = splat(row0[axis])
-        a0, a1 = multiply_add(value, left, a0), multiply_add(value, right, a1)
-        value = splat(row1[axis])
-        b0, b1 = multiply_add(value, left, b0), multiply_add(value, right, b1)
-        value = splat(row2[axis])
-        c0, c1 = multiply_add(value, left, c0), multiply_add(value, right, c1)
-        value = splat(row3[axis])
-        d0, d1 = multiply_add(value, left, d0), multiply_add(value, right, d1)
+        columns = load_wide(panels, (panel * x.shape[1] + first + axis) * PANEL)
+        a = multiply_add(splat_wide(row0[axis]), columns, a)
+        b = multiply_add(splat_wide(row1[axis]), columns, b)
+        c = multiply_add(splat_wide(row2[axis]), columns, c)
+        d = multiply_add(splat_wide(row3[axis]), columns, d)
     width = out.shape[1]
-    offset = i * width + panel * _PANEL
-    for left, right in ((a0, a1), (b0, b1), (c0, c1), (d0, d1)):
-        if first:
-            left, right = add(left, load(out, offset)), add(right, load(out, offset + LANES))
-        store(out, offset, left)
-        store(out, offset + LANES, right)
-        offset += width
+    offset = i * width + panel * PANEL
+    if first:
+        a, b = add(a, load_wide(out, offset)), add(b, load_wide(out, offset + width))
+        c = add(c, load_wide(out, offset + 2 * width))
+        d = add(d, load_wide(out, offset + 3 * width))
+    store(out, offset, a)
+    store(out, offset + width, b)
+    store(out, offset + 2 * width, c)
+    store(out, offset + 3 * width, d)

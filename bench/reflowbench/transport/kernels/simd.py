@@ -4,6 +4,7 @@ These are LLVM's portable vectors, so they compile for any processor. Offsets co
 contiguous array from its start, whatever its shape, and are not checked. No lane may be NaN.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -14,33 +15,35 @@ from numba.extending import models, register_model
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
+PANEL = 64 if LANES == 16 else 16
+"""Lanes in a wide value: four such values fill half of the registers."""
 _INT = ir.IntType(32)
 # Callers omit an intrinsic's first argument, which type checkers cannot follow.
 intrinsic: Any = extending.intrinsic
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = signature.args[0]
+def _address(context: Any, builder: Any, array: Any, lanes: Lanes, args: Any) -> Any:
     start = context.make_array(array)(context, builder, args[0]).data
-    vector = context.get_value_type(Lanes(array.dtype))
+    vector = context.get_value_type(lanes)
     return builder.bitcast(builder.gep(start, [args[1]]), vector.as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INT, LANES), order))
+    indices = ir.Constant(ir.VectorType(_INT, len(order)), order)
+    return builder.shuffle_vector(vector, vector, indices)
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
@@ -56,31 +59,41 @@ def _operation(result: Any, arguments: tuple[Any, ...], build: Any) -> Any:
     return result(*arguments), lambda context, builder, signature, args: build(builder, *args)
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+def _loader(count: int) -> Any:
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        lanes = Lanes(array.dtype, count)
 
-    return Lanes(array.dtype)(array, types.intp), build
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, array, lanes, args), align=4)
+
+        return lanes(array, types.intp), build
+
+    return intrinsic(load)
+
+
+def _splatter(count: int) -> Any:
+    def splat(_: Any, value: Any) -> Any:
+        """The same value in every lane."""
+
+        def build(builder: Any, value: Any) -> Any:
+            empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+            return _shuffle(builder, builder.insert_element(empty, value, _INT(0)), [0] * count)
+
+        return _operation(Lanes(value, count), (value,), build)
+
+    return intrinsic(splat)
+
+
+load, load_wide = _loader(LANES), _loader(PANEL)
+splat, splat_wide = _splatter(LANES), _splatter(PANEL)
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        builder.store(args[2], _address(context, builder, array, lanes, args), align=4)
 
-    return types.void(array, types.intp, Lanes(array.dtype)), build
-
-
-@intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """The same value in every lane."""
-
-    def build(builder: Any, value: Any) -> Any:
-        empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-        return _shuffle(builder, builder.insert_element(empty, value, _INT(0)), [0] * LANES)
-
-    return _operation(Lanes(value), (value,), build)
+    return types.void(array, types.intp, Lanes(array.dtype, lanes.count)), build
 
 
 @intrinsic
@@ -118,17 +131,23 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _operation(then, (a, a, then, then), build)
 
 
+def _across(combine: Any, builder: Any, lanes: Any) -> Any:
+    for power in reversed(range(LANES.bit_length() - 1)):
+        partners = _shuffle(builder, lanes, [index ^ 2**power for index in range(LANES)])
+        lanes = combine(builder, lanes, partners)
+    return lanes
+
+
 @intrinsic
 def smallest(_: Any, lanes: Any) -> Any:
     """The least of the lanes, in every lane."""
+    return _operation(lanes, (lanes,), partial(_across, _lesser))
 
-    def build(builder: Any, lanes: Any) -> Any:
-        for stride in (1, 2, 4, 8)[: LANES.bit_length() - 1]:
-            partners = _shuffle(builder, lanes, [index ^ stride for index in range(LANES)])
-            lanes = _lesser(builder, lanes, partners)
-        return lanes
 
-    return _operation(lanes, (lanes,), build)
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, in every lane."""
+    return _operation(lanes, (lanes,), partial(_across, ir.IRBuilder.fadd))
 
 
 @intrinsic

@@ -25,10 +25,11 @@ from reflowbench.transport.kernels.simd import (
 
 FREE = -1
 
-_FIRST_EPSILON = 0.12  # for clouds of unit size
+FIRST_EPSILON = 0.25  # for clouds of unit size
 _LAST_EPSILON = 1e-6  # float32 cannot add much less to a price
 EPSILON_RATIO = 4.0
 OVERPAID_SHARE = 0.3  # ε is small enough once it has decided so few of the standing bids
+_AT_ONCE = 8
 _BIDS_PER_ROW = 50  # in one round; ends price wars that ε is too small to end
 
 
@@ -40,8 +41,8 @@ def auction(
     n = len(owner)
     queue, overpaid = np.empty(n, np.int64), np.zeros(n, np.bool_)
     # To fill a far column, bids would have to lift every other price a long way, ε at a time.
-    stragglers = min(n // 4, 3 + n // 128 + far_columns)
-    epsilon = _FIRST_EPSILON
+    stragglers = min(n // 4, 3 + n // 256 + far_columns)
+    epsilon = FIRST_EPSILON
     while epsilon > _LAST_EPSILON:
         _round(cost, np.float32(epsilon), stragglers, price, owner, overpaid, queue)
         count = 0
@@ -60,7 +61,7 @@ def auction(
         epsilon /= EPSILON_RATIO
 
 
-@inline
+@helper
 def _round(
     cost: Array,
     epsilon: np.float32,
@@ -74,17 +75,22 @@ def _round(
     n = len(owner)
     for i in range(n):
         queue[i], owner[i], overpaid[i] = i, FREE, False
-    waiting, bids = n, 0
+    wanted, reals = np.empty(_AT_ONCE, np.int64), np.empty((2, _AT_ONCE), np.float32)
+    gaps, offered, waiting, bids = reals[0], reals[1], n, 0
     while waiting > stragglers and bids < _BIDS_PER_ROW * n:
         evicted = 0
-        for position in range(waiting):
-            i = queue[position]
-            j, gap = _best_column(cost, i, price)
-            price[j] += max(gap, epsilon)
-            overpaid[j] = gap < epsilon
-            queue[np.uint64(evicted)] = owner[j]
-            evicted += owner[j] != FREE
-            owner[j] = i
+        for first in range(0, waiting, _AT_ONCE):
+            # These rows look before any of them bids, so that the processor overlaps the searches.
+            for k in range(min(_AT_ONCE, waiting - first)):
+                j, gaps[k] = _best_column(cost, queue[first + k], price)
+                wanted[k], offered[k] = j, price[j] + max(gaps[k], epsilon)
+            for k in range(min(_AT_ONCE, waiting - first)):
+                j, loser = np.uint64(wanted[k]), queue[first + k]
+                if offered[k] > price[j]:
+                    price[j], overpaid[j] = offered[k], gaps[k] < epsilon
+                    owner[j], loser = loser, owner[j]
+                queue[np.uint64(evicted)] = loser
+                evicted += loser != FREE
         waiting, bids = evicted, bids + waiting
 
 

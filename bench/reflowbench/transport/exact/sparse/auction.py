@@ -10,6 +10,7 @@ from reflowbench.transport.kernels.heap import replace_first
 _BIDS_PER_ROW = 30  # in one round; ends price wars that ε is too small to end
 _LARGEST_BID = 8.0  # in ε: a row's second choice may be missing from its list
 _ROUNDS = 24
+_LONG_LIST = 64  # from here a branch is guessed well enough to pay
 
 
 @helper
@@ -30,6 +31,7 @@ def auction(
             count += overpaid[i]
         if falling and (count <= OVERPAID_SHARE * columns or epsilon <= least):
             return
+        # A first ε that is too small to move the prices far enough is raised until it does.
         epsilon *= 1 / EPSILON_RATIO if falling else EPSILON_RATIO
 
 
@@ -69,10 +71,13 @@ def _round(
 @inline
 def _best_edge(graph: Graph, i: int, price: Array) -> tuple[np.uint64, float]:
     """Row i's cheapest edge at these prices, and how much dearer its second choice is."""
+    first, last = np.uint64(graph.start[i]), np.uint64(graph.start[i + 1])
     best = second = np.inf
-    chosen = np.uint64(0)
-    for edge in range(np.uint64(graph.start[i]), np.uint64(graph.start[i + 1])):
+    chosen = first
+    for edge in range(first, last):
         offer = graph.cost[edge] + price[graph.column[edge]]
+        if last - first > _LONG_LIST and offer >= second:
+            continue
         second = min(second, max(best, offer))
         chosen = edge if offer < best else chosen
         best = min(best, offer)

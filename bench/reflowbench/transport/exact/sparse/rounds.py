@@ -7,11 +7,12 @@ from reflowbench.transport.exact.sketch import Problem
 from reflowbench.transport.exact.sparse.auction import auction
 from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers
 from reflowbench.transport.exact.sparse.paths import complete
-from reflowbench.transport.exact.sparse.pricing import NEAR_TIES, extend
+from reflowbench.transport.exact.sparse.pricing import extend
 from reflowbench.transport.jit import Array, helper, inline, kernel
 
 _TIE = 2.0**-51  # offers that differ by this share of their terms differ by rounding
 _UNHAPPY_SHARE = 0.1  # up to here, paths alone place the rows faster than an auction
+_FEW_EDGES = 64  # and so they do on a graph this small
 # Prices this many times the cost leave float64 about ten digits to tell pairings apart.
 _PRICE_LIMIT = 1e5
 _RESTARTS = 3
@@ -35,10 +36,11 @@ def make_exact(
     restarts = 0
     while True:
         unhappy, slack, tie = _unseat(graph, source, target, seats, price)
-        if epsilon > 0 or unhappy > 8 + _UNHAPPY_SHARE * len(price):
+        many = epsilon > 0 or unhappy > 8 + _UNHAPPY_SHARE * len(price)
+        if many and graph.start[-1] > _FEW_EDGES:
             auction(graph, source, seats, price, epsilon or slack, tie)
             _unseat(graph, source, target, seats, price)
-        if epsilon > 0 or unhappy:
+        if many or unhappy:
             complete(graph, source, target, seats, price)
         epsilon = 0.0
         graph, cheaper = extend(problem, graph, price, _held_offers(problem, seats, price), breadth)
@@ -53,10 +55,10 @@ def make_exact(
 
 
 @helper
-def near_ties(problem: Problem, seats: Seats, price: Array) -> Graph:
-    """The pairing in `seats`, and every edge that is as cheap but for float32's rounding."""
+def first_edges(problem: Problem, seats: Seats, price: Array, breadth: int) -> Graph:
+    """The pairing in `seats`, and the edges that are cheaper."""
     graph, held = connect(problem, seats.holder, seats.copy), _held_offers(problem, seats, price)
-    return extend(problem, graph, price, held, np.int64(NEAR_TIES))[0]
+    return extend(problem, graph, price, held, breadth)[0]
 
 
 @helper
