@@ -79,7 +79,7 @@ def matched(x, dtype):
     return x
 
 
-# Of lapx's solvers, lapjv, lapjvx and lapjvc were never the fastest.
+# lapx's lapjv and lapjvc are left out: they were slower than lapjvh on every input tried.
 SOLVERS = {
     "lapjvh": lambda cost: lap.lapjvh(cost, return_cost=False)[1],
     "ot.emd": lambda cost: ot.emd([], [], cost, numItermax=10**9).argmax(axis=1),
@@ -124,7 +124,7 @@ def assignment_row(data, x0, x1, target, entrants=None):
         np.testing.assert_array_less(optimum * (1 - 1e-9), total_costs(theirs), work)
         return bool((total_costs(theirs) <= optimum * (1 + 1e-9)).all())
 
-    ours, indices = best_time(partial(assign, x0, x1, stacked=True))
+    ours, indices = best_time(partial(assign, x0, x1, stacked=True), 0.25 if n <= 1024 else 1)
     np.testing.assert_array_equal(np.sort(indices), np.tile(np.arange(n), (k, 1)), work)
     optimum, peers = total_costs(indices), exact_peers(x0, x1)
     times = race({name: peers[name] for name in entrants or peers}, optimal) or race(peers, optimal)
@@ -280,7 +280,9 @@ def entropic_row(data, n, d, epsilon):
         return True
 
     work = f"sinkhorn, {data.__name__}, B={n}, d={d}, epsilon={epsilon}"
-    ours, plan = best_time(lambda: sinkhorn(x0, x1, epsilon, tolerance=TOLERANCE).plan)
+    ours, plan = best_time(
+        lambda: sinkhorn(x0, x1, epsilon, tolerance=TOLERANCE).plan, 0.25 if n <= 1024 else 1
+    )
     np.testing.assert_array_less(marginal_error(plan), TOLERANCE, work)
     for variants in (PLAIN_SINKHORN, STABILISED_SINKHORN):
         peers = {name: partial(pot, *variant) for name, variant in variants.items()}

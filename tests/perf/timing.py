@@ -66,8 +66,8 @@ def race(peers: dict[str, Callable[[], Any]], sound: Callable[[Any], bool]) -> d
 
 
 def winner(peers: dict[str, Callable[[], Any]], times: dict[str, float]) -> tuple[str, float]:
-    """The fastest of a race. Quick leaders run again, since a first call is slower."""
-    leaders = [name for name in list(times)[:3] if times[name] < 2 * BUDGET]
+    """The fastest of a race. Leaders under a second run again, since a first call is slower."""
+    leaders = [name for name in list(times)[:2] if times[name] < 1]
     times = times | {name: min(times[name], best_time(peers[name])[0]) for name in leaders}
     return min(times.items(), key=lambda entry: entry[1])
 

@@ -76,7 +76,7 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_cost_equals_scipys(case, rng):
-    for n in (1, 2, 3, 7, 31, 32, 33, 100, 257):
+    for n in (1, 2, 3, 7, 12, 13, 32, 33, 64, 65, 257):
         for d in (1, 2, 3, 17, 300):
             x0, x1 = CASES[case](rng, *rng.normal(size=(2, n, d)))
             assert_optimal(x0, x1, assign(x0, x1))
@@ -89,6 +89,14 @@ def test_cost_equals_scipys_without_a_stored_matrix(case, rng, monkeypatch):
         for d in (2, 3, 17, 300):
             x0, x1 = CASES[case](rng, *rng.normal(size=(2, n, d)))
             assert_optimal(x0, x1, assign(x0, x1))
+
+
+@pytest.mark.parametrize("case", ["heavy tails", "outliers", "the same, with repeats"])
+def test_an_outlier_that_moves_only_one_clouds_centre(case, rng, monkeypatch):
+    monkeypatch.setattr(default_solver, "largest_stored", lambda d: 20)
+    for n in rng.integers(13, 32, size=1000):
+        x0, x1 = CASES["shared outlier"](rng, *CASES[case](rng, *rng.normal(size=(2, n, 2))))
+        assert_optimal(x0, x1, assign(x0, x1))
 
 
 @pytest.mark.parametrize("d", [2, 16])

@@ -23,6 +23,7 @@ from reflowbench.transport.kernels.products import (
 )
 
 ROUNDING = 2.0**-24
+_FLOAT64_ROUNDING = 2.0**-53
 _OUTLIER = 30.0  # in mean squared distances from the centre
 _FIRST_OUTLIER = 8.0  # finds a group of far targets, which inflates that mean
 _TRIMMING_ROUNDS = 6
@@ -58,25 +59,31 @@ def pose(x0: Array, x1: Array, cost: Array) -> Problem:
     scale0, scale1 = _locate(x0, centres, 0, norms0), _locate(x1, centres, 1, norms1)
     rows, unit1 = np.empty((max(n, len(cost)), d), np.float32), np.empty((m, d), np.float32)
     rows[n:] = 0
-    _normalise(x0, centres[0], -1 / scale0, rows)
-    _normalise(x1, centres[1], 1 / scale1, unit1)
+    _normalise(x0, centres, 0, -1 / scale0, rows, row_term)
+    _normalise(x1, centres, 1, 1 / scale1, unit1, column_term)
     panels = pack(unit1, cost.shape[1])
     if len(cost) >= n:
         multiply_packed(rows, panels, cost)
 
-    between = squared_distance(centres, 0, centres, 1)
+    gain, between = 2 * scale0 * scale1, squared_distance(centres, 0, centres, 1)
+    cancelled = float64_error(d, gain, 2 * between)  # in a column's term, however small that is
     # Each rounding, the points' own included, is of at most ‖x‖‖y‖ <= (‖x‖² + ‖y‖²) / 2.
     error = (roundings(d) + 5) * ROUNDING / 2
     for i in range(n):
-        row_term[i] = squared_distance(x0, i, centres, 1)
         row_error[i] = error * (norms0[i] / scale0**2 + ROUNDING)
     for j in range(m):
         norms1[j] /= scale1**2
-        column_term[j] = squared_distance(x1, j, centres, 0) - between
-        column_error[j] = error * (norms1[j] + ROUNDING)
+        column_term[j] -= between
+        column_error[j] = error * (norms1[j] + ROUNDING) + cancelled
     terms = row_term, column_term, row_error, column_error, norms1
-    sketch = Sketch(cost, rows, panels, 2 * scale0 * scale1, *terms)
+    sketch = Sketch(cost, rows, panels, gain, *terms)
     return Problem(x0, x1, Duplicates(first_copies(x0), first_copies(x1)), sketch)
+
+
+@inline
+def float64_error(d: int, gain: float, size: float) -> float:
+    """The rounding of squared distances and prices of this size, in the sketch's terms."""
+    return size * (4 * (d + 4) * _FLOAT64_ROUNDING / gain)
 
 
 @helper
@@ -147,7 +154,9 @@ def _locate(x: Array, centres: Array, side: int, norms: Array) -> float:
 
 
 @vectorised
-def _normalise(x: Array, centre: Array, factor: float, out: Array) -> None:
+def _normalise(x: Array, centres: Array, side: int, factor: float, out: Array, term: Array) -> None:
+    """Also fills `term` with the squared distances from the other cloud's centre."""
     for i in range(len(x)):
+        term[i] = squared_distance(x, i, centres, 1 - side)
         for axis in range(x.shape[1]):
-            out[i, axis] = (x[i, axis] - centre[axis]) * factor
+            out[i, axis] = (x[i, axis] - centres[side, axis]) * factor

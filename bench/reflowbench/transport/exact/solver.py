@@ -6,18 +6,20 @@ an auction on the whole matrix, and a large one from the solution of a sample of
 
 import numpy as np
 
-from reflowbench.transport.exact.dense.auction import FIRST_EPSILON, auction
+from reflowbench.transport.exact.dense.auction import FIRST_EPSILON, FREE, auction
 from reflowbench.transport.exact.dense.paths import complete
 from reflowbench.transport.exact.sketch import Problem, exact_prices, first_prices, pose
 from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers, seat
+from reflowbench.transport.exact.sparse.paths import seat_all
 from reflowbench.transport.exact.sparse.pricing import NEAR_TIES, extend
 from reflowbench.transport.exact.sparse.rounds import first_edges, make_exact
 from reflowbench.transport.jit import Array, kernel
 from reflowbench.transport.kernels.duplicates import mean_copies
-from reflowbench.transport.kernels.products import BLOCK, aligned_stack
+from reflowbench.transport.kernels.products import BLOCK, aligned_stack, squared_distance
 from reflowbench.transport.memory import require_points_fit
 
 _FLOAT32 = np.dtype(np.float32)
+_TINY = 12  # points for which a guess costs more than it saves
 _STRIP = 32  # rows at a time of a matrix that is not stored
 _GROUP = 4  # points for which one stands in the sample
 _PROBES = 16
@@ -36,6 +38,8 @@ def solve_with_auction(x0: Array, x1: Array) -> Array:
     if d == 1 or n == 1:  # on a line the optimal pairing keeps the order
         order0, order1 = (x[:, :, 0].argsort(axis=1, kind="stable") for x in (x0, x1))
         return np.take_along_axis(order1, order0.argsort(axis=1), axis=1)
+    if n <= _TINY:
+        return _solve_tiny(x0, x1)
     if n <= largest_stored(d):
         return _solve_stored(x0, x1, aligned_stack(1, n, n, _FLOAT32)[0])[0]
     require_points_fit(n, d)
@@ -44,6 +48,25 @@ def solve_with_auction(x0: Array, x1: Array) -> Array:
     order0, order1 = rng.permutation(n), rng.permutation(n)
     for column, source, target in zip(columns, x0, x1, strict=True):
         column[order0] = order1[solve_by_levels(source[order0], target[order1])[0]]
+    return columns
+
+
+@kernel
+def _solve_tiny(sources: Array, targets: Array) -> Array:
+    """The permutations of a stack, by paths alone on the graph of all pairs."""
+    k, n, _ = sources.shape
+    columns, each, price = np.empty((k, n), np.int64), np.arange(n + 1), np.empty(n)
+    graph = Graph(n * each, np.empty(n * n, np.uint32), np.empty(n * n), np.empty(n))
+    seats = Seats(each, each, np.empty(n, np.int64), np.empty(n))
+    for p in range(k):
+        x0, x1 = sources[p], targets[p]
+        for j in range(n):
+            price[j], seats.holder[j] = 0.0, FREE
+            for i in range(n):
+                graph.column[i * n + j], graph.cost[i * n + j] = j, squared_distance(x0, i, x1, j)
+        seat_all(graph, each[:n], each[:n], seats, price)
+        for j in range(n):
+            columns[p, seats.holder[j]] = j
     return columns
 
 
@@ -117,7 +140,7 @@ def _pose(x0: Array, x1: Array) -> Problem:
 def _cheapest(problem: Problem, price: Array, breadth: int) -> tuple[Graph, Array]:
     """Each row's `breadth` cheapest edges, and its least offer."""
     none, held = np.empty(0, np.int64), np.full(len(problem.x0), np.inf)
-    graph = extend(problem, connect(problem, none, none), price, held, breadth)[0]
+    graph = extend(problem, connect(problem, none, none, held[:0]), price, held, breadth)[0]
     return graph, least_offers(graph, price)[problem.duplicates.source]
 
 
@@ -126,5 +149,5 @@ def _first_graph(problem: Problem, seats: Seats, suitors: Graph, price: Array) -
     n = len(price)
     rows = np.r_[seats.holder, suitors.column[: suitors.start[-1]]]
     columns = np.r_[seats.copy, np.repeat(np.arange(n), np.diff(suitors.start))]
-    graph = connect(problem, rows, columns)
+    graph = connect(problem, rows, columns, seats.paid)
     return extend(problem, graph, price, np.full(n, np.inf), _ROW_EDGES)[0]

@@ -94,9 +94,11 @@ def pack(y: Array, width: int) -> Array:
     panels = aligned(width * d, y)
     panels[m // PANEL * PANEL * d :] = 0
     for panel in range(0, m, PANEL):
-        for axis in range(d):
+        for first in range(0, d, LANES):  # a few cache lines on each side of the transposition
             for j in range(panel, min(panel + PANEL, m)):
-                panels[np.uint64(panel * (d - 1) + axis * PANEL + j)] = y[np.uint64(j), axis]
+                for axis in range(first, min(first + LANES, d)):
+                    place = panel * (d - 1) + axis * PANEL + j
+                    panels[np.uint64(place)] = y[np.uint64(j), np.uint64(axis)]
     return panels
 
 

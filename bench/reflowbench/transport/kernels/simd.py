@@ -13,8 +13,8 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+_CHOSEN = vars(config)["CPU_FEATURES"]  # numba's setting for another processor than this one
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _CHOSEN is None else _CHOSEN) else 8
 PANEL = 64 if LANES == 16 else 16
 """Lanes in a wide value: four such values fill half of the registers."""
 _INT = ir.IntType(32)

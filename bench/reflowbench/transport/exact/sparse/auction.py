@@ -69,13 +69,13 @@ def _round(
 
 
 @inline
-def _best_edge(graph: Graph, i: int, price: Array) -> tuple[np.uint64, float]:
+def _best_edge(graph: Graph, i: int, price: Array) -> tuple[int, float]:
     """Row i's cheapest edge at these prices, and how much dearer its second choice is."""
-    first, last = np.uint64(graph.start[i]), np.uint64(graph.start[i + 1])
+    first, last = graph.start[i], graph.start[i + 1]
     best = second = np.inf
     chosen = first
     for edge in range(first, last):
-        offer = graph.cost[edge] + price[graph.column[edge]]
+        offer = graph.cost[np.uint64(edge)] + price[graph.column[np.uint64(edge)]]
         if last - first > _LONG_LIST and offer >= second:
             continue
         second = min(second, max(best, offer))

@@ -32,8 +32,11 @@ class Seats(NamedTuple):
 
 
 @kernel
-def connect(problem: Problem, rows: Array, columns: Array) -> Graph:
-    """The graph of the edges from rows[e] to columns[e], each listed once."""
+def connect(problem: Problem, rows: Array, columns: Array, paid: Array) -> Graph:
+    """The graph of the edges from rows[e] to columns[e], each listed once.
+
+    The first edges are a pairing, whose costs are `paid`, by row.
+    """
     source, target = problem.duplicates
     start, order = _group(source, rows)
     column, cost = np.empty(len(rows), np.uint32), np.empty(len(rows))
@@ -43,10 +46,14 @@ def connect(problem: Problem, rows: Array, columns: Array) -> Graph:
     for i in range(len(source)):
         first, start[i] = start[i], count
         for place in range(first, start[i + 1]):
-            j = target[columns[order[place]]]
+            edge = order[place]
+            j = target[columns[edge]]
             if seen[j] != i:
                 seen[j], column[count] = i, j
-                cost[count] = squared_distance(problem.x0, i, problem.x1, j)
+                if edge < len(paid):
+                    cost[count] = paid[rows[edge]]
+                else:
+                    cost[count] = squared_distance(problem.x0, i, problem.x1, j)
                 count += 1
     start[-1] = count
     return Graph(start, column, cost, bound)

@@ -23,7 +23,7 @@ class _Search(NamedTuple):
 
 
 @helper
-def complete(graph: Graph, source: Array, target: Array, seats: Seats, price: Array) -> None:
+def seat_all(graph: Graph, source: Array, target: Array, seats: Seats, price: Array) -> None:
     """Seat every row, given that those with a seat hold their least offer."""
     n, edges = len(source), graph.start[-1]
     integers, reals = np.zeros((5, n + 1), np.int64), np.empty((2, n))
@@ -65,7 +65,7 @@ def _raise_prices(
                     if search.vacant[j]:
                         end, radius = j, length
                     else:
-                        push(keys, columns, size, length, np.int64(j))
+                        push(keys, columns, size, length, j)
                         size += 1
         while index == last and size and keys[0] < radius:
             nearest, held = keys[0], columns[0]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reflowbench.transport.exact.dense.auction import FREE
-from reflowbench.transport.exact.sketch import ROUNDING, Problem
+from reflowbench.transport.exact.sketch import ROUNDING, Problem, float64_error
 from reflowbench.transport.exact.sparse.graph import Graph
 from reflowbench.transport.jit import Array, helper, inline, kernel
 from reflowbench.transport.kernels.heap import push, replace_first
@@ -23,7 +23,6 @@ from reflowbench.transport.kernels.simd import LANES, add, at_most, first_bit, l
 
 NEAR_TIES = 0
 """As a breadth: list every column that is within rounding of the one that a row holds."""
-_FLOAT64_ROUNDING = 2.0**-53
 
 
 class _Scan(NamedTuple):
@@ -95,7 +94,9 @@ def _start_scan(problem: Problem, price: Array) -> _Scan:
         if problem.duplicates.target[j] == j:
             value = (price[j] + sketch.column_term[j]) / sketch.gain
             error = sketch.column_error[j] + 4 * ROUNDING * abs(value)
-            error += _float64_error(problem, abs(price[j]) + abs(sketch.column_term[j]))
+            error += float64_error(
+                problem.x0.shape[1], sketch.gain, abs(price[j]) + abs(sketch.column_term[j])
+            )
             floor[j] = min(max(value - error, -1e37), 1e37)
     return _Scan(price, floor, integers[0], reals[0], reals[1], integers[1])
 
@@ -135,11 +136,11 @@ def _cheapest(
             offers = add(load(rough, line * width + block + part), load(scan.floor, block + part))
             found |= at_most(offers, splat(ceiling)) << part
         while found:
-            j = np.uint64(block + first_bit(found))
+            j = block + first_bit(found)
             found &= found - 1
             if scan.seen[j] != i and rough[line, j] + scan.floor[j] <= ceiling:
                 scan.cost[j] = squared_distance(problem.x0, i, problem.x1, j)
-                size, limit = _keep(scan, size, most, scan.cost[j] + scan.price[j], int(j), limit)
+                size, limit = _keep(scan, size, most, scan.cost[j] + scan.price[j], j, limit)
                 ceiling = _ceiling(problem, i, limit)
     return size, limit
 
@@ -166,11 +167,5 @@ def _ceiling(problem: Problem, i: int, limit: float) -> np.float32:
         return np.float32(1e38)
     value = (limit - sketch.row_term[i]) / sketch.gain
     error = sketch.row_error[i] + 4 * ROUNDING * abs(value)
-    error += _float64_error(problem, abs(limit) + sketch.row_term[i])
+    error += float64_error(problem.x0.shape[1], sketch.gain, abs(limit) + sketch.row_term[i])
     return np.float32(min(max(value + error, -1e36), 1e38))
-
-
-@inline
-def _float64_error(problem: Problem, size: float) -> float:
-    """The rounding of squared distances and prices of this size, in the sketch's terms."""
-    return size * (4 * (problem.x0.shape[1] + 4) * _FLOAT64_ROUNDING / problem.sketch.gain)

@@ -6,16 +6,15 @@ from reflowbench.transport.exact.dense.auction import FREE
 from reflowbench.transport.exact.sketch import Problem
 from reflowbench.transport.exact.sparse.auction import auction
 from reflowbench.transport.exact.sparse.graph import Graph, Seats, connect, least_offers
-from reflowbench.transport.exact.sparse.paths import complete
+from reflowbench.transport.exact.sparse.paths import seat_all
 from reflowbench.transport.exact.sparse.pricing import extend
 from reflowbench.transport.jit import Array, helper, inline, kernel
 
-_TIE = 2.0**-51  # offers that differ by this share of their terms differ by rounding
+_TIE = 2.0**-49  # offers that differ by this share of their terms differ by rounding
 _UNHAPPY_SHARE = 0.1  # up to here, paths alone place the rows faster than an auction
 _FEW_EDGES = 64  # and so they do on a graph this small
 # Prices this many times the cost leave float64 about ten digits to tell pairings apart.
 _PRICE_LIMIT = 1e5
-_RESTARTS = 3
 
 
 @kernel
@@ -30,26 +29,28 @@ def make_exact(
 ) -> None:
     """Put the optimal pairing in `column`, and leave prices that prove it so.
 
-    The graph must include the pairing in `seats`. A positive `epsilon` starts an auction there.
+    The graph must include the pairing in `seats`. A positive `epsilon` is the first auction's.
     """
     source, target = problem.duplicates
-    restarts = 0
+    restarted_at, first_prices = np.inf, _totals(target, seats, price)[1]
     while True:
         unhappy, slack, tie = _unseat(graph, source, target, seats, price)
-        many = epsilon > 0 or unhappy > 8 + _UNHAPPY_SHARE * len(price)
-        if many and graph.start[-1] > _FEW_EDGES:
-            auction(graph, source, seats, price, epsilon or slack, tie)
+        if unhappy > 8 + _UNHAPPY_SHARE * len(price) and graph.start[-1] > _FEW_EDGES:
+            auction(graph, source, seats, price, epsilon or slack, tie / 4)
             _unseat(graph, source, target, seats, price)
-        if many or unhappy:
-            complete(graph, source, target, seats, price)
+        if unhappy:
+            seat_all(graph, source, target, seats, price)
         epsilon = 0.0
         graph, cheaper = extend(problem, graph, price, _held_offers(problem, seats, price), breadth)
         if cheaper:
             continue
-        if restarts == _RESTARTS or not _lost_in_rounding(problem, seats, price):
+        # Where x1 is almost a permutation of x0, the cost can be lost in the prices' rounding.
+        # Prices that start again from 0 stay near the cost that the pairing then had.
+        cost, prices = _totals(target, seats, price)
+        if not (0 < _PRICE_LIMIT * cost < max(first_prices, prices) and cost < restarted_at / 2):
             break
-        price[:], restarts = 0.0, restarts + 1  # from here prices stay near the pairing's cost
-        graph = connect(problem, seats.holder, seats.copy)
+        price[:], first_prices, restarted_at = 0.0, 0.0, cost
+        graph = connect(problem, seats.holder, seats.copy, seats.paid)
     for index in range(len(column)):
         column[seats.holder[index]] = seats.copy[index]
 
@@ -57,30 +58,34 @@ def make_exact(
 @helper
 def first_edges(problem: Problem, seats: Seats, price: Array, breadth: int) -> Graph:
     """The pairing in `seats`, and the edges that are cheaper."""
-    graph, held = connect(problem, seats.holder, seats.copy), _held_offers(problem, seats, price)
+    graph, held = (
+        connect(problem, seats.holder, seats.copy, seats.paid),
+        _held_offers(problem, seats, price),
+    )
     return extend(problem, graph, price, held, breadth)[0]
 
 
 @helper
 def _held_offers(problem: Problem, seats: Seats, price: Array) -> Array:
-    """For the first copy of each row, the dearest offer that any copy holds."""
+    """For the first copy of each row, the offer that would surely tempt one of its copies."""
     source, target = problem.duplicates
     held = np.empty(len(price))
     held[:] = -np.inf
     for index in range(len(price)):
-        i = seats.holder[index]
-        held[source[i]] = max(held[source[i]], seats.paid[i] + price[target[seats.copy[index]]])
+        i, charge = seats.holder[index], price[target[seats.copy[index]]]
+        offer = seats.paid[i] + charge - _tie(seats.paid[i], charge)
+        held[source[i]] = max(held[source[i]], offer)
     return held
 
 
 @inline
-def _lost_in_rounding(problem: Problem, seats: Seats, price: Array) -> bool:
-    """Whether the cost is tiny beside the prices, as when x1 is almost a permutation of x0."""
+def _totals(target: Array, seats: Seats, price: Array) -> tuple[float, float]:
+    """The pairing's cost, and the sum of the prices' sizes."""
     cost = prices = 0.0
     for j in range(len(price)):
         cost += seats.paid[j]
-        prices += abs(price[problem.duplicates.target[j]])
-    return 0 < _PRICE_LIMIT * cost < prices
+        prices += abs(price[target[j]])
+    return cost, prices
 
 
 @helper
@@ -97,7 +102,7 @@ def _unseat(
         i, charge = seats.holder[index], price[target[seats.copy[index]]]
         if i != FREE:
             slack = seats.paid[i] + charge - least[source[i]]
-            tie = _TIE * (seats.paid[i] + abs(charge))
+            tie = _tie(seats.paid[i], charge)
             if slack > tie:
                 seats.holder[index] = FREE
                 count, slacks, ties = count + 1, slacks + _exponent(slack), ties + _exponent(tie)
@@ -105,5 +110,10 @@ def _unseat(
 
 
 @inline
+def _tie(cost: float, price: float) -> float:
+    return _TIE * (cost + abs(price))
+
+
+@inline
 def _exponent(value: float) -> int:
-    return (np.float64(value).view(np.int64) >> 52) - 1023
+    return int(np.float64(value).view(np.int64) >> 52) - 1023
