@@ -26,10 +26,6 @@ class MeanFlow(Method):
     takes_step: ClassVar[bool] = True
 
     def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
-        # Times rise along a batch, so a fixed stride would never meet some of them.
-        shift = int(torch.randint(STRIDE, (), generator=ctx.rng, device=pairs.t.device))
-        t = pairs.t.roll(shift, 0)
-        pairs = pairs._replace(t=t, xt=pairs.xt + (t - pairs.t) * (pairs.x1 - pairs.x0))
         some, target, step = pairs.every(STRIDE), pairs.x1 - pairs.x0, torch.zeros_like(pairs.t)
         # Many steps start early and go all the way, as the only step of a one-step sample does.
         start, v = some.t**3, some.x1 - some.x0

@@ -55,6 +55,11 @@ def pair_stream(stage, seed=0, teacher=None):
     return pairs
 
 
+def test_every_fourth_pair_of_a_small_batch_meets_all_times(stage):
+    times = pair_stream(stage("mean_flow", batch=32)).block(0, 400).every(4).t
+    assert times.histc(32, 0, 1).min() > 70
+
+
 def test_independent_pairs_are_fresh(stage):
     block = pair_stream(stage(dataset=FourPoints())).block(0, 4)
     assert len(torch.cat([block.x0, block.x1], 1).unique(dim=0)) == 16

@@ -133,8 +133,13 @@ class PairStream:
         rows = draw_rows(torch.arange(len(x0)), count, self.rng("shuffle", index)).to(x0.device)
         x0, targets = x0[rows], targets[rows]
         # Each gradient batch spreads its times evenly; the pairs are in random order already.
-        jitter = torch.rand(steps, training.batch, generator=self.rng("times", index))
-        quantiles = (torch.arange(training.batch) + jitter).view(-1, 1) / training.batch
+        rng = self.rng("times", index)
+        jitter = torch.rand(steps, training.batch, generator=rng)
+        strata = torch.arange(training.batch)
+        if defines(self.stage.method, "loss"):
+            # From a random start, or a loss that takes every fourth pair would never meet most.
+            strata = (strata + torch.randint(len(strata), (steps, 1), generator=rng)) % len(strata)
+        quantiles = (strata + jitter).view(-1, 1) / training.batch
         t = TIME_DENSITIES[self.schedule.time_density or training.time_density](quantiles).to(
             x0.device
         )
