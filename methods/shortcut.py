@@ -31,7 +31,8 @@ class Shortcut(Method):
         some, target, step = pairs.every(STRIDE), pairs.x1 - pairs.x0, torch.zeros_like(pairs.t)
         level = torch.randint(LENGTHS, some.t.shape, generator=ctx.rng, device=step.device)
         length = 0.5**level
-        start = (some.t / length).floor() * length
+        # Rounding can make a time exactly 1, where no step starts.
+        start = ((some.t / length).floor() * length).minimum(1 - length)
         x, half = some.x0.lerp(some.x1, start), length / 2
         shortest = level == LENGTHS - 1
         told = half * ~shortest
