@@ -64,3 +64,8 @@ def test_work_outside_torch_is_charged_all_the_same(stage, trained):
     run = trained(stage(Laborious(), steps=30))
     assert 0.005 < run.ledger.seconds_pair / run.steps < 0.02
     assert (run.steps, run.ledger.seconds > run.budget) == (3, True)
+
+
+def test_a_coupling_that_solves_a_linear_system_can_be_priced(stage, trained):
+    run = trained(stage("oracle", "gaussian(covariance=rotated)", steps=5))
+    assert run.ledger.seconds_pair > 0

@@ -41,3 +41,10 @@ def test_objectives_close_most_of_the_one_step_gap_at_counted_calls(run_here):
     assert list(scores.loc["distil"].dropna().index) == [1]
     assert list(scores.loc["mean_flow"].dropna().index) == [1, 2, 4, 32]
     assert set(metrics.query("metric == 'straightness'")["family"]) == {"independent"}
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_loss_is_finite_at_both_ends_of_time(objective, stage):
+    own, x = stage(objective), torch.randn(8, 2, generator=stream(0))
+    pairs = rb.Pairs(x, x, (torch.arange(8)[:, None] > 3).float(), x)
+    assert own.loss(rb.Context(stream(1), None), own.model(), pairs).isfinite()

@@ -65,7 +65,7 @@ def _price(func: Any, args: Any, kwargs: Any, result: Any) -> float:
     elements = sum(x.numel() for x in _tensors(args[0] if result is None else result))
     if flops := flop_registry.get(func.overloadpacket):
         work = flops(*args, **kwargs, out_val=result) * prices.FLOP
-    elif name.startswith(("linalg", "_linalg")):
+    elif name.startswith(("linalg", "_linalg")) and args[0].ndim:
         work = 10 * args[0].numel() * args[0].shape[-1] * prices.FLOP
     else:
         read = 0 if name.startswith(("index", "gather")) else sum(x.numel() for x in _tensors(args))
