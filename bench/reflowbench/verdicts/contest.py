@@ -137,7 +137,8 @@ class Verdict:
         for run in reversed(self.ranking[1:]):
             standing = self._test(self.gaps[run])
             # No side is called worse while one with a higher mean is still in.
-            if standing is Standing.WORSE and set(found.values()) - {Standing.WORSE}:
+            others_in = set(found.values()) - {Standing.WORSE}
+            if standing is Standing.WORSE and (others_in or self._is_contradicted(run)):
                 standing = Standing.OPEN
             found[run] = standing
         return {run: found.get(run, Standing.LEADS) for run in self.ranking}
@@ -221,12 +222,19 @@ class Verdict:
         """The seeds that would decide each open test, if means and scatter stayed as they are."""
         if self.seeds < 2:
             return MORE_SEEDS[0]
+        if any(map(self._is_contradicted, self.those(Standing.OPEN))):
+            return None
         gaps = [behind for run in self.those(Standing.OPEN) if (behind := self.gaps[run])]
         for seeds in MORE_SEEDS:
             tests = (self._test(behind.with_seeds(seeds)) for behind in gaps)
             if seeds > self.seeds and Standing.OPEN not in tests:
                 return seeds
         return None
+
+    def _is_contradicted(self, run: Run) -> bool:
+        """Whether a run of the same side, which validation passed over, is ahead of the leader."""
+        mates = (one for one in self.scores if self.side[one] == self.side[run])
+        return min(map(self.mean, mates)) < self.mean(self.leader)
 
     def _test(self, behind: Gap | None) -> Standing:
         if behind and behind.is_within(self.margin):

@@ -18,7 +18,12 @@ from reflowbench.verdicts.runs import Case
 from reflowbench.verdicts.wording import STEPS, provisional
 
 TALLEST = 6.5
-GLOSS = {NEITHER: "random pairs", "coupling": "minibatch OT", "reflow": "a flow's own pairs"}
+GLOSS = {
+    NEITHER: "random pairs",
+    "coupling": "minibatch OT",
+    "reflow": "a flow's own pairs",
+    "distil": "a one-step student",
+}
 REASONS = {
     Outcome.WINS: "wins",
     Outcome.EQUAL: "cheapest of equals",
@@ -38,7 +43,9 @@ TILES = {
 def verdict_grid(judged: Judged, looks: Looks) -> Figure | None:
     if not (cases := [case for case in judged if judged[case]]):
         return None
-    legend = {f"{word}: {gloss}": Look(looks[word].colour, "s") for word, gloss in GLOSS.items()}
+    used = {verdict.use.approach for case in cases for verdict in judged[case]}
+    shown = [word for word in GLOSS if word in used]
+    legend = {f"{word}: {GLOSS[word]}": Look(looks[word].colour, "s") for word in shown}
     sheet, (ax,) = _rows(cases, 1, 0.36, legend, bottom=0.05)
     small = min(1, sheet.box.height / len(cases) / 0.3)
     for y, verdict in ((y, verdict) for y, case in enumerate(cases) for verdict in judged[case]):
