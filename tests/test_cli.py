@@ -58,7 +58,7 @@ def test_the_light_commands_do_not_import_torch(module):
 @pytest.mark.parametrize("seconds", [40, 150, 600])
 def test_a_comparison_is_sized_to_its_budget(seconds):
     pilot = pd.DataFrame({"steps": [100, 1100], "seconds_wall": [0.1, 1.1], "seconds_evaluate": 1})
-    size = _size(pilot, seconds)
+    size = _size(pilot, seconds, pictures=False)
     spent = size["seeds"] * len(size["methods"]) * (size["steps"] * 1e-3 + 1)
     assert 0.7 * seconds < spent <= seconds
 

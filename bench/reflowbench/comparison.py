@@ -37,6 +37,8 @@ PILOT_SECONDS = 1.5
 # Students, validation and a study's last jobs take this much longer than the pilot says.
 CAUTION = 1.3
 FEWEST_STEPS, MOST_STEPS = 50, 8 * DEFAULT_STEPS
+# A U-Net needs this many times the steps before more seeds or methods are worth their time.
+PICTURE_STEPS = 4
 
 CORE = ("independent", "exact_ot(batch=256)", "reflow(share=0.5)")
 WIDER = (*CORE, "reflow(base=exact_ot(batch=256))", "distil(base=independent)")
@@ -91,7 +93,7 @@ def compare(
         if (size := store.record(key)) is None:
             run_on(workers, pilot, folder / "pilot", console=Console(quiet=True))
             timings = checked_metrics(read_results(folder / "pilot"))
-            size = _size(timings, (deadline - time.monotonic()) * len(slots))
+            size = _size(timings, (deadline - time.monotonic()) * len(slots), dataset.is_pictures)
             with store.exclusive():
                 store.put_record(key, size)
         plan = Plan(_study(dataset, **size), about=about)
@@ -152,7 +154,7 @@ def _pilot(dataset: Dataset, workers: int = 1) -> Plan:
     return Plan(_study(dataset, CORE[:1], workers, [steps // 10, steps], sweep=0))
 
 
-def _size(pilot: pd.DataFrame, core_seconds: float) -> dict[str, Any]:
+def _size(pilot: pd.DataFrame, core_seconds: float, pictures: bool) -> dict[str, Any]:
     """The largest design that the pilot's timings say will fit."""
     cells = pilot.groupby("steps").agg({"seconds_wall": "min", "seconds_evaluate": "min"})
     (few, many), (short, long) = cells.index, cells["seconds_wall"]
@@ -161,7 +163,7 @@ def _size(pilot: pd.DataFrame, core_seconds: float) -> dict[str, Any]:
     cell = CAUTION * (cells["seconds_evaluate"].min() + long - extra)
     for methods, seeds, worthwhile in DESIGNS:
         steps = (core_seconds / (seeds * len(methods)) - cell) / step
-        if steps >= worthwhile:
+        if steps >= worthwhile * (PICTURE_STEPS if pictures else 1):
             break
     steps = min(max(steps, FEWEST_STEPS), MOST_STEPS)
     return {"methods": methods, "seeds": seeds, "steps": int(steps) // 10 * 10}

@@ -35,7 +35,9 @@ def test_the_margin_is_the_largest_of_its_terms(study, said, gaussian, score, ma
     assert [*judge(study.results()).values()][1][0].margin == pytest.approx(0.3)
 
 
-def test_validation_chooses_the_run_of_an_approach_and_held_out_scores_only_forbid_a_winner(study, said):
+def test_validation_chooses_the_run_of_an_approach_and_held_out_scores_only_forbid_a_winner(
+    study, said
+):
     study.run("lucky", "coupling", 0.1 * JITTER, validation=JITTER)
     study.run("chosen", "coupling", 1.5 * JITTER, validation=0.9 * JITTER)
     study.run("again", "reflow", 0.8 * JITTER)

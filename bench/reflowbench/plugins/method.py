@@ -78,7 +78,7 @@ class Context:
 
 
 class Pairs(NamedTuple):
-    """One gradient batch. Its times go round [0, 1] in order, so take a part as `pairs.every(4)`."""
+    """One gradient batch. Times go round [0, 1] along it, so take a part as `pairs.every(4)`."""
 
     x0: Tensor
     x1: Tensor
