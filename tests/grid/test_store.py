@@ -99,7 +99,7 @@ def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run_here):
     ("module", "trained", "evaluated"),
     [
         ("training/stepper.py", 2, 2),
-        ("transport/exact/auction.py", 1, 2),
+        ("transport/exact/dense/auction.py", 1, 2),
         ("analysis/two_sample.py", 0, 2),
         ("report/build.py", 0, 0),
     ],

@@ -71,7 +71,7 @@ def test_a_pair_plugin_is_skipped_with_the_reason_where_conditions_are_continuou
 @pytest.mark.parametrize("method", ["reflow", "distil", "mean_flow(base=exact_ot)", "shortcut"])
 @pytest.mark.parametrize("vector", [False, True])
 def test_a_student_or_an_objective_draws_what_is_asked_for(method, vector, stage, trained):
-    own = stage(method, Shifted(vector=vector), steps=400)
+    own = stage(method, Shifted(vector=vector), steps=600)
     flow, x0 = own.flow(trained(own), CPU), torch.randn(200, 2, generator=stream(0))
     for value in (0, 1):
         asked = torch.full((200, 1), float(value)) if vector else torch.full((200,), value)
