@@ -136,7 +136,7 @@ def flag_notes(verdict: Verdict) -> Iterator[str]:
         yield f"{case.name(use)} is flagged: {', '.join(faults(case, use, at))}."
     elif use.flags:
         flags = ", ".join(sorted(use.flags))
-        yield f"Its flags ({flags}) concern sampling in many steps, and do not count here."
+        yield f"It is flagged ({flags}), which bars it only at many steps. Look at its samples."
     if out := list(dict.fromkeys(verdict.challengers + verdict.absent + verdict.left_out)):
         named = [f"{case.name(run)} ({', '.join(faults(case, run, at))})" for run in out]
         more = [count(len(out) - MOST_NAMED, "more run")] * (len(out) > MOST_NAMED)
