@@ -40,4 +40,4 @@ lint: $(READY)
 	$(BIN)/mypy
 
 perf: $(READY)
-	$(BIN)/python -m tests.perf $(ONLY)
+	$(BIN)/python -m benchmarks $(ONLY)

@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reflowbench.dataio.codec import Codec
+from reflowbench.dataio.maps import Maps
+from reflowbench.dataio.packed import Packed
 from reflowbench.errors import InputError
-from reflowbench.files.codec import Codec
-from reflowbench.files.maps import Maps
-from reflowbench.files.packed import Packed
 from reflowbench.plugins.dataset import FiniteDataset, Split
 
 # The share of the published training pictures on which snapshots are chosen.

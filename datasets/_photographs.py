@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import stream
 from reflowbench.plugins.dataset import Split
-from reflowbench.randomness import stream
 
 PHOTOGRAPHS = ("china.jpg", "flower.jpg")
 UNITS = "pixel values scaled to [-1, 1]"

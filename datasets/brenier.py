@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.randomness import stream
+from reflowbench.core.randomness import stream
 
 SHARPNESS = 4.0
 

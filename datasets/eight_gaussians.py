@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.closed_forms import GaussianMixture
+from reflowbench.datasets._closed_forms import GaussianMixture
 from reflowbench.plugins.dataset import Field
 
 

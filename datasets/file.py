@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from reflowbench import FiniteDataset, Split
-from reflowbench.files.codec import Codec
-from reflowbench.files.packed import Packed
-from reflowbench.files.prepare import Parts, Prepared, prepare
+from reflowbench.dataio.codec import Codec
+from reflowbench.dataio.packed import Packed
+from reflowbench.dataio.prepare import Parts, Prepared, prepare
 
 
 class File(FiniteDataset):

@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.closed_forms import GaussianPair
+from reflowbench.core.randomness import random_rotation, stream
+from reflowbench.datasets._closed_forms import GaussianPair
 from reflowbench.plugins.dataset import Field
-from reflowbench.randomness import random_rotation, stream
 
 
 class Gaussian(Dataset):

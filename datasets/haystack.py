@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.closed_forms import GaussianMixture
+from reflowbench.datasets._closed_forms import GaussianMixture
 from reflowbench.datasets.eight_gaussians import ring_of_eight
 from reflowbench.plugins.dataset import Field
 from reflowbench.transport.assignment import assign

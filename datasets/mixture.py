@@ -5,9 +5,9 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from reflowbench import Dataset
-from reflowbench.closed_forms import GaussianMixture
+from reflowbench.core.randomness import random_rotation, stream
+from reflowbench.datasets._closed_forms import GaussianMixture
 from reflowbench.plugins.dataset import Field
-from reflowbench.randomness import random_rotation, stream
 
 
 class Mixture(Dataset):

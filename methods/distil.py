@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from reflowbench import Context, Method, Model, Pairs, Schedule
+from reflowbench.core.ode import FixedSolver, uniform_times
 from reflowbench.methods.independent import Independent
-from reflowbench.ode import FixedSolver, uniform_times
 from reflowbench.plugins.method import Share
 
 

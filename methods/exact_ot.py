@@ -7,7 +7,7 @@ from torch import Tensor
 from reflowbench import Context, Cost, Method
 from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.method import Conditions, Match
-from reflowbench.prices import PEER_FACTOR, assignment_seconds
+from reflowbench.training.compute.prices import PEER_FACTOR, assignment_seconds
 from reflowbench.transport.assignment import Solver, assign
 from reflowbench.transport.memory import require_fit, require_points_fit
 

@@ -5,9 +5,9 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
-from reflowbench.closed_forms import GaussianPair
+from reflowbench.core.terms import REFERENCE
+from reflowbench.datasets._closed_forms import GaussianPair
 from reflowbench.plugins.dataset import Field
-from reflowbench.results import REFERENCE
 
 
 class Ideal(Method):

@@ -6,8 +6,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method
-from reflowbench.prices import assignment_seconds
-from reflowbench.randomness import draw_rows
+from reflowbench.core.randomness import draw_rows
+from reflowbench.training.compute.prices import assignment_seconds
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.memory import require_fit
 

@@ -3,7 +3,7 @@ from typing import ClassVar
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
-from reflowbench.results import REFERENCE
+from reflowbench.core.terms import REFERENCE
 
 
 class Oracle(Method):

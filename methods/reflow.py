@@ -5,8 +5,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method, Schedule
+from reflowbench.core.ode import FixedSolver, uniform_times
 from reflowbench.methods.independent import Independent
-from reflowbench.ode import FixedSolver, uniform_times
 from reflowbench.plugins.method import Share, TimeDensity
 
 

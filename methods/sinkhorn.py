@@ -7,7 +7,7 @@ from torch import Tensor
 from reflowbench import Context, Cost, Method
 from reflowbench.plugins.cost import SquaredEuclidean
 from reflowbench.plugins.method import Conditions
-from reflowbench.prices import sinkhorn_seconds
+from reflowbench.training.compute.prices import sinkhorn_seconds
 from reflowbench.transport.entropic import epsilon_unit, sinkhorn
 from reflowbench.transport.memory import require_fit
 

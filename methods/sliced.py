@@ -3,7 +3,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method
-from reflowbench.plugins.method import take
+from reflowbench.estimators.draw import take
 
 
 class Sliced(Method):

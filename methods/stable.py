@@ -4,7 +4,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from reflowbench import Context, Method
-from reflowbench.prices import assignment_seconds
+from reflowbench.training.compute.prices import assignment_seconds
 from reflowbench.transport.memory import require_fit
 from reflowbench.transport.stable import stable_match
 

@@ -7,9 +7,9 @@ and cheaper than they are. Everything here is estimated from training samples.
 import torch
 from torch import Tensor, nn
 
+from reflowbench.core.randomness import DrawPoints
+from reflowbench.estimators.robust import tamed
 from reflowbench.plugins.network import Examples
-from reflowbench.randomness import Sampler
-from reflowbench.scoring.robust import tamed
 
 CHUNK = 8192
 # Keeps the field finite at t = 1 along axes on which the data do not vary.
@@ -82,7 +82,7 @@ def stretching(moments: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor,
     return inverse_sd, 2 * gain / (variance(t + step).sqrt() + 1 / inverse_sd)
 
 
-def _moments(draw: Sampler, chunks: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+def _moments(draw: DrawPoints, chunks: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
     means, covariances = [], []
     for _ in range(chunks):
         x = tamed(draw(CHUNK, rng))

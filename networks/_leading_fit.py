@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from reflowbench.estimators.robust import leading_axes
 from reflowbench.networks._gaussian_fit import VARIANCE_FLOOR, stretching
 from reflowbench.plugins.network import Examples
-from reflowbench.scoring.robust import leading_axes
 
 ROWS = 2048
 

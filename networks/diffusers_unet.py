@@ -4,9 +4,9 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from reflowbench import Inputs, Network
+from reflowbench.core.precision import autocast
 from reflowbench.errors import InputError
 from reflowbench.plugins.network import Optimiser
-from reflowbench.scoring.precision import autocast
 
 # Diffusion models count time in steps, and their embeddings are made for this many.
 TIME_STEPS = 1000

@@ -9,9 +9,9 @@ from torch.nn import functional
 from torch.nn.functional import silu
 
 from reflowbench import Inputs, Network
+from reflowbench.core.precision import autocast
 from reflowbench.networks._leading_fit import LeadingFit
 from reflowbench.plugins.network import Examples, Optimiser
-from reflowbench.scoring.precision import autocast
 
 RANK, COSINES = 64, 8
 # Levels halve the picture until no side is longer than this.

@@ -7,14 +7,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from reflowbench.grid.plan import Plan
-from reflowbench.grid.protocols import resolve_networks
-from reflowbench.grid.runner import run_on
-from reflowbench.grid.study import read_study
-from reflowbench.grid.tasks import execute
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import resolve
-from reflowbench.results import CELL, read_results
+from reflowbench.results.format import CELL
+from reflowbench.results.reader import read_results
+from reflowbench.study.plan import Plan
+from reflowbench.study.protocols import resolve_networks
+from reflowbench.study.runner import run_on
+from reflowbench.study.study import read_study
+from reflowbench.study.workers.tasks import execute
 from reflowbench.training.loop import train
 from reflowbench.training.protocol import Training
 from reflowbench.training.stage import Stage

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import reflowbench as rb
-from reflowbench.comparison import _free_folder, _pilot, _size
-from reflowbench.results import read_results
+from reflowbench.api.compare import _free_folder, _pilot, _size
+from reflowbench.results.reader import read_results
 
 
 def test_run_report_and_sample(cli, tiny_study, tmp_path):

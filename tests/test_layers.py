@@ -16,7 +16,10 @@ def layers():
 
 
 def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    tree = ast.parse(path.read_text())
+    # An import that only names a type never runs.
+    tree.body = [n for n in tree.body if ast.unparse(getattr(n, "test", n)) != "TYPE_CHECKING"]
+    for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module == "reflowbench":
             yield from (reflowbench.HOMES.get(a.name, f"reflowbench.{a.name}") for a in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module.startswith("reflowbench."):
@@ -30,7 +33,7 @@ def test_no_module_imports_from_a_layer_above_its_own():
     ]
     files += [
         (p, p.relative_to(ROOT))
-        for d in ("methods", "datasets", "networks")
+        for d in ("methods", "samplers", "networks", "datasets")
         for p in (ROOT / d).glob("*.py")
     ]
     for path, relative in files:

@@ -14,8 +14,8 @@ from scipy.linalg import sqrtm
 from scipy.spatial.transform import Rotation
 
 import reflowbench as rb
-from reflowbench.grid.plan import Plan
-from reflowbench.grid.study import read_study
+from reflowbench.study.plan import Plan
+from reflowbench.study.study import read_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

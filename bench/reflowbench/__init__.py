@@ -4,10 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from reflowbench.analysis.metric import Metric as Metric
-    from reflowbench.comparison import compare as compare
-    from reflowbench.comparison import data as data
-    from reflowbench.grid.runner import run as run
+    from reflowbench.api.compare import compare as compare
+    from reflowbench.api.compare import data as data
+    from reflowbench.api.load import load as load
+    from reflowbench.api.measure import measure as measure
+    from reflowbench.api.measure import reflow_pairs as reflow_pairs
+    from reflowbench.api.refit import refit as refit
+    from reflowbench.api.run import run as run
+    from reflowbench.api.sample import sample as sample
+    from reflowbench.api.verdict import verdict as verdict
+    from reflowbench.estimators.measurement import Measurement as Measurement
     from reflowbench.plugins.cost import Cost as Cost
     from reflowbench.plugins.dataset import Dataset as Dataset
     from reflowbench.plugins.dataset import FiniteDataset as FiniteDataset
@@ -18,18 +24,12 @@ if TYPE_CHECKING:
     from reflowbench.plugins.method import Model as Model
     from reflowbench.plugins.method import Pairs as Pairs
     from reflowbench.plugins.method import Schedule as Schedule
+    from reflowbench.plugins.metric import Metric as Metric
     from reflowbench.plugins.network import Inputs as Inputs
     from reflowbench.plugins.network import Network as Network
     from reflowbench.report.build import build_report as build_report
-    from reflowbench.scoring.measurement import Measurement as Measurement
     from reflowbench.transport.assignment import assign as assign
     from reflowbench.transport.entropic import sinkhorn as sinkhorn
-    from reflowbench.use.loading import load as load
-    from reflowbench.use.own_flow import measure as measure
-    from reflowbench.use.own_flow import reflow_pairs as reflow_pairs
-    from reflowbench.use.refit import refit as refit
-    from reflowbench.use.sampling import sample as sample
-    from reflowbench.verdicts.table import verdict as verdict
 
 # Resolved on first use, so that the command line and the report start without torch.
 HOMES = {
@@ -39,9 +39,9 @@ HOMES = {
     "Features": "reflowbench.plugins.features",
     "FiniteDataset": "reflowbench.plugins.dataset",
     "Inputs": "reflowbench.plugins.network",
-    "Measurement": "reflowbench.scoring.measurement",
+    "Measurement": "reflowbench.estimators.measurement",
     "Method": "reflowbench.plugins.method",
-    "Metric": "reflowbench.analysis.metric",
+    "Metric": "reflowbench.plugins.metric",
     "Model": "reflowbench.plugins.method",
     "Network": "reflowbench.plugins.network",
     "Pairs": "reflowbench.plugins.method",
@@ -49,16 +49,16 @@ HOMES = {
     "Split": "reflowbench.plugins.dataset",
     "assign": "reflowbench.transport.assignment",
     "build_report": "reflowbench.report.build",
-    "compare": "reflowbench.comparison",
-    "data": "reflowbench.comparison",
-    "load": "reflowbench.use.loading",
-    "measure": "reflowbench.use.own_flow",
-    "refit": "reflowbench.use.refit",
-    "reflow_pairs": "reflowbench.use.own_flow",
-    "run": "reflowbench.grid.runner",
-    "sample": "reflowbench.use.sampling",
+    "compare": "reflowbench.api.compare",
+    "data": "reflowbench.api.compare",
+    "load": "reflowbench.api.load",
+    "measure": "reflowbench.api.measure",
+    "refit": "reflowbench.api.refit",
+    "reflow_pairs": "reflowbench.api.measure",
+    "run": "reflowbench.api.run",
+    "sample": "reflowbench.api.sample",
     "sinkhorn": "reflowbench.transport.entropic",
-    "verdict": "reflowbench.verdicts.table",
+    "verdict": "reflowbench.api.verdict",
 }
 __all__ = list(HOMES)
 

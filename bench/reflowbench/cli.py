@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from reflowbench.errors import InputError, ReflowbenchError
-from reflowbench.grid.presets import default_folder
+from reflowbench.study.presets import default_folder
 
 app = typer.Typer(
     help="Reflow, minibatch OT or neither? A benchmark of flow-matching couplings.",
@@ -60,11 +60,11 @@ def run(
     """Run what is missing of a study, and print its results."""
     from rich.console import Console
 
-    from reflowbench.grid import runner
-    from reflowbench.grid.plan import Plan
-    from reflowbench.grid.study import read_study
     from reflowbench.report.terminal import print_summary
-    from reflowbench.results import read_results
+    from reflowbench.results.reader import read_results
+    from reflowbench.study import runner
+    from reflowbench.study.plan import Plan
+    from reflowbench.study.study import read_study
 
     flags = {"datasets": datasets, "methods": methods, "seeds": seeds, "steps": steps}
     plan = Plan(*read_study(study, flags | {"plugins": plugins}))
@@ -117,7 +117,7 @@ def compare(
 ) -> None:
     """Say which method to use on your data, within a time budget."""
     arguments: dict[str, Any] = locals() | {"gpus": _gpu_list(gpus)}
-    from reflowbench import comparison
+    from reflowbench.api import compare as comparison
 
     comparison.compare(**arguments)
 
@@ -150,7 +150,7 @@ def sample(
 ) -> None:
     """Generate with a stored flow, in the data's own units."""
     arguments: dict[str, Any] = locals() | {"plugins": plugins or ()}
-    from reflowbench.use import sampling
+    from reflowbench.api import sample as sampling
 
     print(f"Wrote {sampling.sample(**arguments).shape} to {out}")
 
@@ -168,7 +168,7 @@ def refit(
 ) -> None:
     """Train one method again on all rows, to sample from."""
     arguments: dict[str, Any] = locals() | {"plugins": plugins or ()}
-    from reflowbench.use import refit
+    from reflowbench.api import refit
 
     print(f"Sample from it with: reflowbench sample {refit.refit(**arguments)} --out new.csv")
 
@@ -176,7 +176,7 @@ def refit(
 @app.command("list")
 def list_plugins(plugins: Plugins = None) -> None:
     """Show the plugins with their fields and defaults, and the studies."""
-    from reflowbench.listing import listing
+    from reflowbench.api.listing import listing
 
     print("\n".join(listing(plugins or ())))
 
@@ -193,7 +193,7 @@ def new(kind: Annotated[str, Argument(help="method, objective or dataset")], nam
 @app.command()
 def check(file: Path) -> None:
     """Test a file's methods and data sets against the plugin contract."""
-    from reflowbench.conformance import check_file
+    from reflowbench.api.check import check_file
 
     failed = False
     for name, outcome in check_file(file):

@@ -14,8 +14,8 @@ from PIL import Image
 from scipy.stats import gaussian_kde
 
 import reflowbench as rb
-from reflowbench.closed_forms import GaussianMixture
-from reflowbench.ode import trajectory, uniform_times
+from reflowbench.core.ode import trajectory, uniform_times
+from reflowbench.datasets._closed_forms import GaussianMixture
 
 # From Okabe and Ito's palette. No picture relies on colour alone.
 BLUE, ORANGE, GREY, PALE = "#0072B2", "#D55E00", "#555555", "#D4D4D4"

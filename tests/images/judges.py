@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from reflowbench.randomness import seeded, stream
+from reflowbench.core.randomness import seeded, stream
 
 
 def classifier(pictures, labels, steps=700):

@@ -9,14 +9,14 @@ from PIL import Image
 from torch import nn
 
 import reflowbench as rb
+from reflowbench.core.precision import allow_bfloat16, full_precision
+from reflowbench.core.randomness import random_rotation, seeded, stream
 from reflowbench.errors import InputError
 from reflowbench.networks._leading_fit import LeadingFit
 from reflowbench.networks.unet import Unet
 from reflowbench.plugins.network import Examples
-from reflowbench.randomness import random_rotation, seeded, stream
-from reflowbench.scoring.precision import allow_bfloat16, full_precision
+from reflowbench.training.compute.meter import Meter
 from reflowbench.training.flow import NetworkModel
-from reflowbench.training.meter import Meter
 from reflowbench.training.muon import orthogonalised
 from tests.conftest import TINY
 

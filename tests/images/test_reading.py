@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 import reflowbench as rb
+from reflowbench.dataio.images import ImageShape
+from reflowbench.dataio.pictures import read_folder, resized
 from reflowbench.errors import InputError
-from reflowbench.files.pictures import read_folder, resized
-from reflowbench.images import ImageShape
 
 
 def random_pixels(*shape, seed=0):

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import reflowbench as rb
+from reflowbench.core.randomness import stream
 from reflowbench.errors import InputError
+from reflowbench.estimators.draw import Draw
 from reflowbench.methods.independent import Independent
 from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.networks.unet import Unet
 from reflowbench.plugins.features import PatchFeatures, Pretrained, default_features
-from reflowbench.randomness import stream
-from reflowbench.scoring.draw import Draw
 from reflowbench.training.protocol import Training
 from reflowbench.training.stage import Stage
 from reflowbench.training.validation import make_scorer

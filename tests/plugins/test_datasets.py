@@ -6,10 +6,10 @@ from scipy.stats import ks_2samp
 from sklearn.datasets import make_moons, make_s_curve
 
 import reflowbench as rb
+from reflowbench.core.randomness import stream
 from reflowbench.datasets._photographs import crops, tiles
 from reflowbench.plugins.dataset import PARTS
 from reflowbench.plugins.draws import draw_target
-from reflowbench.randomness import stream
 
 N = 20000
 

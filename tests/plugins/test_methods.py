@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import reflowbench as rb
-from reflowbench.randomness import stream
+from reflowbench.core.randomness import stream
 
 
 def context(dataset=None, **options):

@@ -21,7 +21,7 @@ from reflowbench.report.document import table
 from reflowbench.report.formats import csv, latex
 from reflowbench.report.merge import merge
 from reflowbench.report.terminal import print_summary
-from reflowbench.results import read_results
+from reflowbench.results.reader import read_results
 from reflowbench.verdicts.contest import judge
 from reflowbench.verdicts.wording import Origin, sample_command
 
@@ -157,7 +157,7 @@ def test_an_unchanged_report_and_the_summary_load_no_plotting_library(report):
     script = f"""
 import sys, pathlib, rich.console
 from reflowbench.report import build, terminal
-from reflowbench.results import read_results
+from reflowbench.results.reader import read_results
 folder = pathlib.Path({str(report)!r})
 build.build_report([folder])
 terminal.print_summary(read_results(folder), rich.console.Console())

@@ -13,7 +13,7 @@ from reflowbench.report.figures import overview
 from reflowbench.report.figures.pictures import pictures
 from reflowbench.report.figures.sheet import theme
 from reflowbench.report.match import find_matches
-from reflowbench.results import read_results
+from reflowbench.results.reader import read_results
 from reflowbench.verdicts.runs import gather
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import reflowbench as rb
-from reflowbench import prices
-from reflowbench.training.meter import Meter
+from reflowbench.training.compute import prices
+from reflowbench.training.compute.meter import Meter
 
 
 class Sleepy(rb.Method):
@@ -37,8 +37,8 @@ def test_every_method_spends_the_budget_of_its_plain_steps(stage, trained):
     for method in ["exact_ot", "sinkhorn", "reflow(rounds=2)", "distil", "mean_flow", "shortcut"]:
         run = trained(stage(method, steps=200))
         assert run.budget == plain.budget
-        assert run.ledger.seconds == pytest.approx(plain.ledger.seconds, rel=0.02)
-        assert run.ledger.total_steps < 190
+        assert run.account.seconds == pytest.approx(plain.account.seconds, rel=0.02)
+        assert run.account.total_steps < 190
 
 
 def test_snapshots_of_all_methods_lie_at_the_same_seconds(stage, trained):
@@ -50,22 +50,24 @@ def test_snapshots_of_all_methods_lie_at_the_same_seconds(stage, trained):
 def test_a_method_is_charged_for_its_whole_lineage(stage, trained):
     spec = "reflow(base=exact_ot(batch=64), pairs=1024, nfe=8, steps=30)"
     student = stage(spec, steps=50, equal="steps")
-    ledger = trained(student).ledger
-    assert (ledger.total_steps, ledger.solves, ledger.teacher_calls) == (80, 50 * 4, 1024 * 8)
-    assert ledger.seconds > ledger.seconds_teacher == trained(student.teacher()).ledger.seconds > 0
+    account = trained(student).account
+    assert (account.total_steps, account.solves, account.teacher_calls) == (80, 50 * 4, 1024 * 8)
+    assert (
+        account.seconds > account.seconds_teacher == trained(student.teacher()).account.seconds > 0
+    )
 
 
 def test_time_that_merely_passes_is_not_charged(stage, trained):
     idle, busy = (trained(stage(Sleepy(nap=nap), steps=30)) for nap in (0.0, 0.005))
-    assert (idle.steps, idle.ledger.seconds) == (busy.steps, busy.ledger.seconds)
+    assert (idle.steps, idle.account.seconds) == (busy.steps, busy.account.seconds)
 
 
 def test_work_outside_torch_is_charged_all_the_same(stage, trained):
     run = trained(stage(Laborious(), steps=30))
-    assert 0.005 < run.ledger.seconds_pair / run.steps < 0.02
-    assert (run.steps, run.ledger.seconds > run.budget) == (3, True)
+    assert 0.005 < run.account.seconds_pair / run.steps < 0.02
+    assert (run.steps, run.account.seconds > run.budget) == (3, True)
 
 
 def test_a_coupling_that_solves_a_linear_system_can_be_priced(stage, trained):
     run = trained(stage("oracle", "gaussian(covariance=rotated)", steps=5))
-    assert run.ledger.seconds_pair > 0
+    assert run.account.seconds_pair > 0

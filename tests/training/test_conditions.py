@@ -2,11 +2,11 @@ import pytest
 import torch
 
 import reflowbench as rb
-from reflowbench.analysis.coupling import condition_dependence
-from reflowbench.randomness import stream
-from reflowbench.scoring.draw import as_vectors
+from reflowbench.core.randomness import stream
+from reflowbench.estimators.draw import as_vectors
+from reflowbench.evaluation.coupling import condition_dependence
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.run import Run
+from reflowbench.training.state import TrainingState
 
 CPU = torch.device("cpu")
 
@@ -30,7 +30,7 @@ class Shifted(rb.Dataset):
 
 
 def pairs_of(stage):
-    pairs = PairStream(stage, 0, Run(), None, CPU)
+    pairs = PairStream(stage, 0, TrainingState(), None, CPU)
     pairs.prepare(pairs.rows_to_prepare())
     block = pairs.block(0, 64)
     given = as_vectors(block.condition, 3).view(64, 256, -1)

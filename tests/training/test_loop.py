@@ -6,12 +6,12 @@ from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 import reflowbench as rb
+from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.errors import InputError
 from reflowbench.plugins.draws import TrainingView
-from reflowbench.randomness import draw_rows, stream
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.run import Run
+from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import Stepper
 
 CPU = torch.device("cpu")
@@ -49,7 +49,7 @@ class Rows(rb.FiniteDataset):
 
 
 def pair_stream(stage, seed=0, teacher=None):
-    pairs = PairStream(stage, seed, Run(), teacher, CPU)
+    pairs = PairStream(stage, seed, TrainingState(), teacher, CPU)
     pairs.prepare(pairs.rows_to_prepare())
     pairs.fill_pool(counted=True)
     return pairs
@@ -68,7 +68,7 @@ def test_independent_pairs_are_fresh(stage):
 @pytest.mark.parametrize(("fields", "distinct"), [("pairs=300", 300), ("reuse=4", 2 * 256)])
 def test_reflow_pairs_stay_together_and_are_reused(fields, distinct, stage, make):
     data = make("gaussian")
-    pairs = pair_stream(stage(f"reflow(base=ideal, {fields})", data), teacher=Run())
+    pairs = pair_stream(stage(f"reflow(base=ideal, {fields})", data), teacher=TrainingState())
     blocks = [pairs.block(index, 4) for index in range(2)]
     assert all(torch.allclose(b.x1, data.ot_map()(b.x0), atol=0.03) for b in blocks)
     assert len(torch.cat([block.x0 for block in blocks]).unique(dim=0)) == distinct
@@ -90,7 +90,7 @@ def test_a_seed_does_not_feel_the_rest_of_its_stack(network, data, stage):
     (alone,), (other, stacked) = train(trained, [1], CPU), train(trained, [0, 1], CPU)
     torch.testing.assert_close(alone.losses, stacked.losses, rtol=1e-3, atol=0)
     assert not torch.allclose(other.losses, stacked.losses)
-    assert alone.ledger.seconds == stacked.ledger.seconds
+    assert alone.account.seconds == stacked.account.seconds
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_training_in_slices_repeats_training_at_once_exactly(method, settings, s
     while not (sliced and sliced[0].finished):
         torch.rand(1)
         (run,) = train(own, [0], CPU, teachers=teachers, resume=sliced, seconds=0)
-        sliced, slices = [Run.from_bytes(run.to_bytes())], slices + 1
+        sliced, slices = [TrainingState.from_bytes(run.to_bytes())], slices + 1
         # Weights, their average and two moments, but no pairs.
         assert sum(map(torch.numel, run.live.values())) < 5 * sum(
             p.numel() for p in own.model().state_dict().values()
@@ -120,7 +120,7 @@ def test_training_in_slices_repeats_training_at_once_exactly(method, settings, s
         (r.weights, dict(r.records), [p.scores for p in r.curve]) for r in (whole, sliced[0])
     )
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
-    assert whole.ledger.seconds == pytest.approx(sliced[0].ledger.seconds)
+    assert whole.account.seconds == pytest.approx(sliced[0].account.seconds)
 
 
 def test_a_step_is_that_of_torchs_own_optimiser(stage):
@@ -219,7 +219,7 @@ def test_a_gpu_trains_and_charges_as_the_cpu_does(method, stage):
         train(stage(method), [0, 1], torch.device(d), threads=2) for d in ("cpu", "cuda")
     )
     torch.testing.assert_close(on_cpu[1].losses, on_gpu[1].losses, rtol=0.05, atol=0.02)
-    assert on_cpu[1].ledger.seconds == pytest.approx(on_gpu[1].ledger.seconds, rel=1e-3)
+    assert on_cpu[1].account.seconds == pytest.approx(on_gpu[1].account.seconds, rel=1e-3)
 
 
 @needs_cuda

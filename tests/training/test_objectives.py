@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import reflowbench as rb
-from reflowbench.randomness import stream
+from reflowbench.core.randomness import stream
 
 CPU, MEAN, SD = torch.device("cpu"), 2.0, 3.0
 OBJECTIVES = ["distil", "mean_flow", "shortcut"]

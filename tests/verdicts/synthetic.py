@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from reflowbench import results as stored
+from reflowbench.results import format as stored
 
 ROWS = {"1": ("euler", 1), "4": ("euler", 4), "many": ("reference", None)}
 DEFAULTS = {"dataset": "toy", "dim": 2, "training": "", "steps": 100}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from reflowbench.results import FLAGS
-from reflowbench.verdicts.table import default_choice, verdict
+from reflowbench.api.verdict import default_choice, verdict
+from reflowbench.core.terms import FLAGS
 
 JITTER = np.array([1.0, 1.02, 0.98, 1.01, 0.99])
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from reflowbench.api.verdict import verdict
 from reflowbench.errors import StoreError
-from reflowbench.migrations import format1_tables
-from reflowbench.results import METRIC_COLUMNS, read_results
-from reflowbench.verdicts.table import verdict
+from reflowbench.results.format import METRIC_COLUMNS
+from reflowbench.results.migrations import format1_tables
+from reflowbench.results.reader import read_results
 
 FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
 

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
+from reflowbench.api.verdict import COLUMNS, default_choice, verdict
 from reflowbench.verdicts.contest import Standing, judge
-from reflowbench.verdicts.table import COLUMNS, default_choice, verdict
 
 JITTER = np.array([1.0, 1.02, 0.98, 1.01, 0.99])
 
@@ -178,7 +178,6 @@ def test_a_measured_flow_has_no_verdict(study, tmp_path):
 
 def test_verdicts_load_neither_torch_nor_matplotlib():
     script = (
-        "import sys, reflowbench.verdicts.table\n"
-        "assert not {'torch', 'matplotlib'} & set(sys.modules)"
+        "import sys, reflowbench.api.verdict\nassert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,9 +4,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from reflowbench.estimators.robust import principal_axes
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.scoring.robust import principal_axes
 
 
 class Cost(Plugin):

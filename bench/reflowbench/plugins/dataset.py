@@ -8,14 +8,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import stream
+from reflowbench.dataio.codec import Codec
+from reflowbench.dataio.images import ImageShape
+from reflowbench.dataio.packed import Packed
+from reflowbench.dataio.splitting import split_rows
 from reflowbench.errors import InputError
-from reflowbench.files.codec import Codec
-from reflowbench.files.packed import Packed
-from reflowbench.images import ImageShape
+from reflowbench.estimators.draw import Draw, Pool
 from reflowbench.plugins.base import Plugin
-from reflowbench.randomness import stream
-from reflowbench.scoring.draw import Draw, Pool
-from reflowbench.splitting import split_rows
 
 Field = Callable[[Tensor, float], Tensor]
 """A velocity v(x, t) of points (n, d) at one time."""

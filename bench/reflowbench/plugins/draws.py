@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import stream
 from reflowbench.errors import InputError
+from reflowbench.estimators.draw import Draw
 from reflowbench.plugins.dataset import Dataset, FiniteDataset, Part, Split
-from reflowbench.randomness import stream
-from reflowbench.scoring.draw import Draw
 
 CLASS_DRAWS = 2**17
 VALUES_HELD = 2**23

@@ -9,11 +9,11 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
+from reflowbench.core.randomness import stream
+from reflowbench.dataio.images import ImageShape
 from reflowbench.errors import InputError
-from reflowbench.images import ImageShape
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.randomness import stream
 
 Fitted = dict[str, Tensor]
 

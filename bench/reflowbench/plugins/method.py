@@ -10,8 +10,9 @@ import torch
 from pydantic import Field as Bounds
 from torch import Tensor
 
+from reflowbench.core.ode import solve
 from reflowbench.errors import InputError
-from reflowbench.ode import solve
+from reflowbench.estimators.draw import take
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import Dataset, Field
 from reflowbench.transport.conditions import with_conditions
@@ -242,13 +243,6 @@ def matched(x0: Tensor, x1: Tensor, match: Match) -> tuple[Tensor, Tensor]:
     if isinstance(match, Tensor):
         return x0, take(x1, match)
     return take(x0, match[0]), take(x1, match[1])
-
-
-def take(points: Tensor, indices: Tensor) -> Tensor:
-    """Rows by index, batch by batch: (k, n, d) and (k, m) -> (k, m, d)."""
-    k, n, d = points.shape
-    offsets = n * torch.arange(k, device=indices.device)[:, None]
-    return points.reshape(-1, d).index_select(0, (indices + offsets).flatten()).view(k, -1, d)
 
 
 def defines(method: Method, name: str) -> bool:

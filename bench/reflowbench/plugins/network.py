@@ -7,9 +7,9 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from reflowbench.images import ImageShape
+from reflowbench.core.randomness import DrawPoints
+from reflowbench.dataio.images import ImageShape
 from reflowbench.plugins.base import Plugin
-from reflowbench.randomness import Sampler
 
 Optimiser = Literal["adamw", "adam", "sgd", "muon"]
 
@@ -38,8 +38,8 @@ class Inputs:
 class Examples:
     """What a network may look at before it trains."""
 
-    source: Sampler
-    target: Sampler
+    source: DrawPoints
+    target: DrawPoints
     x0: Tensor
     x1: Tensor
     """With x0, the method's first pairs."""

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from reflowbench.results import FLAGS, NEITHER, SAMPLING
+from reflowbench.api.verdict import STAND_IN, fewest_calls
+from reflowbench.core.terms import FLAGS, NEITHER, SAMPLING
 from reflowbench.verdicts import wording
 from reflowbench.verdicts.contest import Outcome, Standing, Verdict
 from reflowbench.verdicts.estimates import listed, number
 from reflowbench.verdicts.progress import SAME_TIME
 from reflowbench.verdicts.runs import Case, Key
-from reflowbench.verdicts.table import STAND_IN, fewest_calls
 from reflowbench.verdicts.wording import STEPS, Origin, seconds
 
 Judged = Mapping[Case, list[Verdict]]

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from reflowbench import results as stored
 from reflowbench.errors import InputError, StoreError
 from reflowbench.report import stamp
 from reflowbench.report.merge import merge
+from reflowbench.results import format as stored
+from reflowbench.results.reader import read_results
 
 Folder = str | Path
 
@@ -34,7 +35,7 @@ def build_report(
         inputs = " ".join([stamp.digest(paths), *map(str, paths)])
         if stamp.is_current(out, inputs):
             return out / "report.html"
-        results = merge({path: stored.read_results(path) for path in paths})
+        results = merge({path: read_results(path) for path in paths})
         return _write(results, paths[0], out, inputs)
     except OSError as error:
         raise StoreError(f"Cannot build the report in {out}: {error}.") from error

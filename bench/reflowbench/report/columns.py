@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reflowbench.results import SAMPLING, Results
+from reflowbench.core.terms import SAMPLING
+from reflowbench.results.format import Results
 from reflowbench.verdicts.contest import Verdict
 from reflowbench.verdicts.runs import Case, Run
 

@@ -15,7 +15,7 @@ from reflowbench.report.match import find_matches
 from reflowbench.report.problems import find_problems, progress
 from reflowbench.report.protocol import protocol, verdict_rule
 from reflowbench.report.tables import diagnostics, flows, sampling, standings
-from reflowbench.results import Results
+from reflowbench.results.format import Results
 from reflowbench.verdicts.contest import judge
 from reflowbench.verdicts.wording import Origin
 

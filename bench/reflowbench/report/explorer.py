@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reflowbench.ode import solve, trajectory, uniform_times
+from reflowbench.core.ode import solve, trajectory, uniform_times
 from reflowbench.report.document import Explorer
 from reflowbench.transport.assignment import assign
 from reflowbench.transport.crossing import lines_cross

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from reflowbench.core.terms import NEITHER, SCORE
 from reflowbench.report.labels import name
-from reflowbench.results import NEITHER, SCORE
 from reflowbench.verdicts.estimates import Estimate, difference
 from reflowbench.verdicts.faults import faults
 from reflowbench.verdicts.runs import Case, Key, Run

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from reflowbench.errors import InputError
-from reflowbench.results import CELL, Results
+from reflowbench.results.format import CELL, Results
 from reflowbench.verdicts.runs import cell_of
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from reflowbench.results import Results
+from reflowbench.results.format import Results
 from reflowbench.verdicts.estimates import count
 from reflowbench.verdicts.runs import Case, cell_of, cells_pending
 

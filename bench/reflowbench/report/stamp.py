@@ -4,17 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from reflowbench.ledgers import REPORT_LEDGER
-from reflowbench.ownership import Ledger, replace_report
-from reflowbench.results import FILES
+from reflowbench.core.folders import REPORT_LEDGER
+from reflowbench.results.format import FILES
+from reflowbench.results.ownership import Ledger, replace_report
 
 STAMP = REPORT_LEDGER
 PACKAGE = Path(__file__).parents[1]
 CODE = (
-    *(f"{package}/**/*.py" for package in ("report", "verdicts", "migrations", "transport")),
+    *(f"{package}/**/*.py" for package in ("report", "verdicts", "results", "core", "transport")),
     "report/assets/*",
-    "ode.py",
-    "results.py",
 )
 
 

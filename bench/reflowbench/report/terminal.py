@@ -10,9 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from reflowbench.core.terms import SAMPLING
 from reflowbench.report.answer import answer, tally, terms
 from reflowbench.report.problems import Problem, find_problems, progress
-from reflowbench.results import SAMPLING, Results
+from reflowbench.results.format import Results
 from reflowbench.verdicts.contest import judge
 from reflowbench.verdicts.estimates import count, listed, number
 from reflowbench.verdicts.runs import Case, title

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from reflowbench.errors import InputError
+from reflowbench.estimators.draw import Draw, take
 from reflowbench.plugins.draws import TrainingView
-from reflowbench.plugins.method import Context, coupling_batch, coupling_of, defines, matched, take
-from reflowbench.scoring.draw import Draw
+from reflowbench.plugins.method import Context, coupling_batch, coupling_of, defines, matched
 from reflowbench.training.flow import Flow
-from reflowbench.training.run import Tensors
 from reflowbench.training.stage import Stage, ignores_conditions
+from reflowbench.training.state import Tensors
 
 ALL, LOSS = "all", "loss"
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from reflowbench.core.ode import clustered_times, end_point, solve
+from reflowbench.core.precision import allow_bfloat16
 from reflowbench.errors import InputError
-from reflowbench.ode import clustered_times, end_point, solve
+from reflowbench.estimators.draw import as_vectors
 from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.method import Method, Model, defines
 from reflowbench.plugins.network import Inputs
-from reflowbench.scoring.draw import as_vectors
-from reflowbench.scoring.precision import allow_bfloat16
 
 # On a CPU, no more points and values than these at a time stay in the cache.
 POINTS_AT_ONCE, VALUES_AT_ONCE = 1024, 2**16

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from reflowbench.core.precision import allow_bfloat16, full_precision
+from reflowbench.core.randomness import seeded, stream
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
-from reflowbench.randomness import seeded, stream
-from reflowbench.scoring.precision import allow_bfloat16, full_precision
-from reflowbench.training.budget import open_account
+from reflowbench.training.compute.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.run import CurvePoint, Run
 from reflowbench.training.stage import Stage
+from reflowbench.training.state import CurvePoint, TrainingState
 from reflowbench.training.stepper import GraphStepper, Stepper
 from reflowbench.training.validation import Validator, make_scorer
 
@@ -40,20 +40,22 @@ def train(
     seeds: Sequence[int],
     device: torch.device,
     *,
-    teachers: Sequence[Run] = (),
-    resume: Sequence[Run] = (),
+    teachers: Sequence[TrainingState] = (),
+    resume: Sequence[TrainingState] = (),
     seconds: float = math.inf,
     threads: int = 1,
-) -> list[Run]:
+) -> list[TrainingState]:
     """Train each seed, or go on from `resume`; stop at the first block's end after `seconds`.
 
     `threads` couple the seeds' batches side by side, ahead of a GPU.
     """
     if stage.method.exact_field(stage.dataset):
-        return [Run() for _ in seeds]
+        return [TrainingState() for _ in seeds]
     start = perf_counter()
-    taught: Sequence[Run | None] = teachers or [None] * len(seeds)
-    runs = list(resume) or [Run(ledger=t.ledger.inherited()) if t else Run() for t in taught]
+    taught: Sequence[TrainingState | None] = teachers or [None] * len(seeds)
+    runs = list(resume) or [
+        TrainingState(account=t.account.inherited()) if t else TrainingState() for t in taught
+    ]
     streams = [PairStream(stage, *own, device) for own in zip(seeds, runs, taught, strict=True)]
     for pairs, teacher in zip(streams, taught, strict=True):
         if not resume:
@@ -69,7 +71,7 @@ def train(
         ahead = pool.map if threads > 1 and streams[0].device != device else map
         _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)
     for run in runs:
-        run.ledger.seconds_wall += (perf_counter() - start) / len(runs)
+        run.account.seconds_wall += (perf_counter() - start) / len(runs)
     return runs
 
 
@@ -77,7 +79,7 @@ def train(
 class _Stack:
     stage: Stage
     streams: Sequence[PairStream]
-    teachers: Sequence[Run | None]
+    teachers: Sequence[TrainingState | None]
     device: torch.device
 
     def optimise(
@@ -104,15 +106,15 @@ class _Stack:
         assert stepper, "a stage has at least one step"
         history = torch.stack(losses, 1).cpu()
         for i, pairs in enumerate(self.streams):
-            run, ledger = pairs.run, pairs.run.ledger
+            run, account = pairs.run, pairs.run.account
             run.losses = torch.cat([run.losses, history[i]])
             run.live = {} if run.finished else stepper.state(i)
             run.state = run.state if pairs.schedule.pairs else pairs.coupler.state
             sample, pair, learn = ((step - first) * price for price in run.step_seconds)
-            ledger.seconds_sample += sample
-            ledger.seconds_pair += pair
-            ledger.seconds_train += learn
-            ledger.total_steps += step - first
+            account.seconds_sample += sample
+            account.seconds_pair += pair
+            account.seconds_train += learn
+            account.total_steps += step - first
 
     def _stepper(self, blocks: Sequence[Pairs], taken: int) -> Stepper:
         def loss(model: Model, pairs: Pairs) -> Tensor:
@@ -127,7 +129,9 @@ class _Stack:
                 tensor.copy_(pairs.run.live[name])
         return stepper
 
-    def _model(self, pairs: PairStream, teacher: Run | None, block: Pairs) -> NetworkModel:
+    def _model(
+        self, pairs: PairStream, teacher: TrainingState | None, block: Pairs
+    ) -> NetworkModel:
         def sampler(end: str) -> Callable[[int, torch.Generator], Tensor]:
             return lambda n, rng: pairs.draw(end, n, rng).points
 
@@ -162,10 +166,10 @@ class _Stack:
         stage = self.stage
         return not stage.refit_steps and (stage.share == 1 or stage.epochs > SAFE_EPOCHS)
 
-    def _marks(self, run: Run) -> set[int]:
+    def _marks(self, run: TrainingState) -> set[int]:
         """The steps after which a snapshot is taken: at the same seconds for every method."""
         each = sum(run.step_seconds)
-        opening = run.ledger.seconds - len(run.losses) * each
+        opening = run.account.seconds - len(run.losses) * each
         # The earliest snapshots matter only where a few rows are soon overfitted.
         marks = [
             share
@@ -174,7 +178,7 @@ class _Stack:
         ]
         total = run.budget or opening + run.steps * each
         steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
-        steps += [run.steps // 6] * bool(run.ledger.seconds_teacher)
+        steps += [run.steps // 6] * bool(run.account.seconds_teacher)
         return {run.steps, *(s for s in steps if self._scored and FEWEST_STEPS <= s < run.steps)}
 
     @cached_property
@@ -197,7 +201,7 @@ class _Stack:
                     (validator.badness(point.scores) for point in run.curve), default=math.inf
                 )
                 keep = self.stage.epochs <= SAFE_EPOCHS or validator.badness(scores) <= best
-                seconds = run.ledger.seconds + uncharged * sum(run.step_seconds)
+                seconds = run.account.seconds + uncharged * sum(run.step_seconds)
                 run.curve.append(CurvePoint(step, seconds, scores))
             if keep:
                 run.weights, run.kept_step = snapshot, step

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from reflowbench.scoring.precision import autocast
+from reflowbench.core.precision import autocast
 
 MOMENTUM = 0.9
 # An odd quintic that, applied again and again, takes any value in (0, 1] to about 1.

@@ -7,17 +7,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import draw_rows, stream
+from reflowbench.dataio.packed import Packed
 from reflowbench.errors import InputError
-from reflowbench.files.packed import Packed
+from reflowbench.estimators.draw import Draw, Pool, concatenate
+from reflowbench.estimators.robust import Fence
 from reflowbench.plugins.draws import draw_source, draw_target, rows_to_hold, splits_of
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, defines, lineage
-from reflowbench.randomness import draw_rows, stream
-from reflowbench.scoring.draw import Draw, Pool, concatenate
-from reflowbench.scoring.robust import Fence
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.flow import Flow
-from reflowbench.training.run import Run
 from reflowbench.training.stage import Stage
+from reflowbench.training.state import TrainingState
 
 # What `prepare` is given where a data set has no finite training set.
 PREPARED_POINTS = 4096
@@ -36,7 +36,12 @@ class PairStream:
     """It keeps its state, its records and its counts in `run`."""
 
     def __init__(
-        self, stage: Stage, seed: int, run: Run, teacher: Run | None, device: torch.device
+        self,
+        stage: Stage,
+        seed: int,
+        run: TrainingState,
+        teacher: TrainingState | None,
+        device: torch.device,
     ) -> None:
         self.stage, self.seed, self.run = stage, seed, run
         self.schedule, dataset, batch = stage.method.schedule(), stage.dataset, stage.training.batch
@@ -151,7 +156,7 @@ class PairStream:
 
     def _fresh(self, index: int, count: int, counted: bool = True) -> tuple[Tensor, Draw]:
         """At least `count` new pairs."""
-        coupler, ledger = self.coupler, self.run.ledger
+        coupler, account = self.coupler, self.run.account
         count, start = coupler.whole_batches(count), index * self.block_size
         sources, targets = (self._points(end, start, count) for end in ("source", "target"))
         x0, targets = coupler.couple(
@@ -160,8 +165,8 @@ class PairStream:
         if counted:
             costs = (targets.points - x0).square_().view(-1, coupler.batch * x0.shape[1]).sum(1)
             coupler.ctx.record(COST_RECORD, costs / coupler.batch)
-            ledger.solves += len(costs) if coupling_batch(self.stage.method) else 0
-            ledger.teacher_calls += coupler.ctx.teacher_calls
+            account.solves += len(costs) if coupling_batch(self.stage.method) else 0
+            account.teacher_calls += coupler.ctx.teacher_calls
         coupler.ctx.teacher_calls = 0
         return x0, targets
 

@@ -6,15 +6,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import seeded, stream
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import splits_of, training_rows
 from reflowbench.plugins.method import Context, Method, Model, Pairs, ancestry, coupling_of, lineage
 from reflowbench.plugins.network import Inputs, Network
-from reflowbench.randomness import seeded, stream
 from reflowbench.training.flow import Flow, NetworkModel
 from reflowbench.training.protocol import Training
-from reflowbench.training.run import Run
+from reflowbench.training.state import TrainingState
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Stage:
         ctx.condition = pairs.condition
         return self.method.loss(model, pairs, ctx)
 
-    def flow(self, run: Run, device: torch.device) -> Flow:
+    def flow(self, run: TrainingState, device: torch.device) -> Flow:
         """Exact where the method knows it, and otherwise as trained."""
         if exact := self.method.exact_field(self.dataset):
             return Flow.of_field(exact)

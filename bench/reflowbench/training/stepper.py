@@ -15,7 +15,7 @@ from reflowbench.plugins.method import Model, Pairs
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.muon import muon, suits_muon
 from reflowbench.training.protocol import Training
-from reflowbench.training.run import Tensors
+from reflowbench.training.state import Tensors
 
 Loss = Callable[[Model, Pairs], Tensor]
 # CUDA allocates its work spaces in these steps, outside the capture.

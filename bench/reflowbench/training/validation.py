@@ -6,15 +6,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from reflowbench.core.precision import full_precision
+from reflowbench.core.randomness import stream
+from reflowbench.core.terms import SAMPLING
+from reflowbench.estimators.draw import Draw
+from reflowbench.estimators.embedding import ROWS
+from reflowbench.estimators.score import Scorer
 from reflowbench.plugins.cost import Cost
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import distinct_targets, rows_to_hold, starting_points, training_rows
-from reflowbench.randomness import stream
-from reflowbench.results import SAMPLING
-from reflowbench.scoring.draw import Draw
-from reflowbench.scoring.embedding import ROWS
-from reflowbench.scoring.precision import full_precision
-from reflowbench.scoring.score import Scorer
 from reflowbench.training.flow import Flow
 from reflowbench.training.stage import Stage
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from reflowbench.results import SAMPLING, SCORE, Results
+from reflowbench.core.terms import SAMPLING, SCORE
+from reflowbench.results.format import Results
 from reflowbench.verdicts.estimates import ALPHA
 from reflowbench.verdicts.faults import UNEARNED, faults
 from reflowbench.verdicts.gaps import Gap, Scale, Scores, gap

@@ -1,6 +1,6 @@
 """Which of a run's flags keep it out of a verdict."""
 
-from reflowbench.results import CONVERGED, OWN
+from reflowbench.core.terms import CONVERGED, OWN
 from reflowbench.verdicts.runs import Case, Run
 
 # The run's best samples miss the data. The score sees this, and holds it against the run.

@@ -9,18 +9,9 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from reflowbench.ode import SCHEMES
-from reflowbench.results import (
-    CELL,
-    CONVERGED,
-    NEITHER,
-    OWN,
-    REFERENCE,
-    SAMPLING,
-    SCORE,
-    PictureKey,
-    Results,
-)
+from reflowbench.core.ode import SCHEMES
+from reflowbench.core.terms import CONVERGED, NEITHER, OWN, REFERENCE, SAMPLING, SCORE
+from reflowbench.results.format import CELL, PictureKey, Results
 from reflowbench.verdicts.estimates import BySeed, Estimate, estimate
 
 PHASES = ("seconds_sample", "seconds_pair", "seconds_train", "seconds_teacher")

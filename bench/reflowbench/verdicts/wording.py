@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reflowbench.results import NEITHER
+from reflowbench.core.terms import NEITHER
 from reflowbench.verdicts.contest import (
     MORE_SEEDS,
     OVERSPENT,

@@ -6,13 +6,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
+from reflowbench.core.terms import NEITHER, SAMPLING, SCORE
 from reflowbench.report.answer import Judged
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import brief, set_ticks
 from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit, shorten, widest
 from reflowbench.report.figures.style import GREY, Look, Looks
 from reflowbench.report.match import CRITERIA, Match
-from reflowbench.results import NEITHER, SAMPLING, SCORE
 from reflowbench.verdicts.contest import Outcome
 from reflowbench.verdicts.runs import Case
 from reflowbench.verdicts.wording import STEPS, provisional

@@ -14,7 +14,7 @@ from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit
 from reflowbench.report.figures.style import INK, Looks, looks_for
 from reflowbench.report.figures.views import Featured, label
 from reflowbench.report.labels import file_stem
-from reflowbench.results import Results
+from reflowbench.results.format import Results
 from reflowbench.verdicts.runs import Case
 
 PATHS, VERTICES, POINTS = 32, 9, 300

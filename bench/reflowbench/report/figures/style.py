@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
-from reflowbench.results import NEITHER
+from reflowbench.core.terms import NEITHER
 from reflowbench.verdicts.runs import Case
 
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from reflowbench.core.terms import CONVERGED, NEITHER, OWN, SCORE
 from reflowbench.report.columns import BULK, PERCENTS, Column
 from reflowbench.report.figures.chart import PANELS_A_FIGURE, Chart, Panel, Points
 from reflowbench.report.figures.style import FLOOR, GAUSSIAN, HUES, INK, Look
 from reflowbench.report.labels import file_stem
-from reflowbench.results import CONVERGED, NEITHER, OWN, SCORE
 from reflowbench.verdicts.contest import Verdict
 from reflowbench.verdicts.estimates import Estimate, estimate
 from reflowbench.verdicts.progress import best_within, times

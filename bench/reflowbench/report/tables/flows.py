@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from reflowbench.core.terms import NEITHER
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
 from reflowbench.report.tables.rows import about, by_run
-from reflowbench.results import NEITHER
 from reflowbench.verdicts.estimates import Estimate, ratio
 from reflowbench.verdicts.runs import Case, Run
 

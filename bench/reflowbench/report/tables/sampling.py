@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from reflowbench.ode import SCHEMES
+from reflowbench.core.ode import SCHEMES
+from reflowbench.core.terms import CONVERGED, SCORE
 from reflowbench.report.answer import between_keys
 from reflowbench.report.columns import PERCENTS, ZEROS, Column
 from reflowbench.report.document import Row, Table, Value, table
 from reflowbench.report.labels import name
 from reflowbench.report.tables.rows import about, baseline, by_run
-from reflowbench.results import CONVERGED, SCORE
 from reflowbench.verdicts.runs import Case, Key, Run
 from reflowbench.verdicts.wording import STEPS
 

@@ -13,12 +13,7 @@ from reflowbench.transport.exact.sketch import ROUNDING, Problem, float64_error
 from reflowbench.transport.exact.sparse.graph import Graph
 from reflowbench.transport.jit import Array, helper, inline, kernel
 from reflowbench.transport.kernels.heap import push, replace_first
-from reflowbench.transport.kernels.products import (
-    BLOCK,
-    aligned,
-    multiply_packed,
-    squared_distance,
-)
+from reflowbench.transport.kernels.products import BLOCK, aligned, multiply_packed, squared_distance
 from reflowbench.transport.kernels.simd import LANES, add, at_most, first_bit, load, splat
 
 NEAR_TIES = 0

@@ -1,1 +1,0 @@
-"""Flow-matching measurements: ODE solvers, estimators, ideal references, sample quality."""

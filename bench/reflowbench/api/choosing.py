@@ -1,0 +1,137 @@
+"""Which of a folder's flows a request means."""
+
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reflowbench.api.verdict import default_choice
+from reflowbench.errors import InputError, unknown
+from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.registry import Registry
+from reflowbench.plugins.specs import includes, parse, resolve, spec_of
+from reflowbench.results.migrations import format1_flow
+from reflowbench.results.reader import read_manifest, read_results
+from reflowbench.study.keys import data_digest
+
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Choice:
+    folder: Path
+    manifest: Entry
+    registry: Registry
+    data: Entry
+    flow: Entry
+    seed: int
+    nfe: int | None
+    """The verdict's, if the verdict chose the method."""
+    given_dataset: Dataset | None
+
+    def dataset(self) -> Dataset:
+        return self.given_dataset or resolve(self.data["spec"], "data set", self.registry)[0]
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def choose(
+    folder: str | Path,
+    method: str | None = None,
+    dataset: Any = None,
+    training: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    nfe: int | None = None,
+    plugins: Sequence[str | Path | type] = (),
+) -> Choice:
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    if not manifest.get("flows"):
+        raise InputError(f"{folder} holds measurements, but no flow.")
+    study = manifest["study"]
+    registry = Registry([*plugins] or [path for path in study["plugins"] if Path(path).is_file()])
+    trained = {flow["data"] for flow in manifest["flows"]}
+    stored = [data for data in manifest["datasets"] if data["fingerprint"] in trained]
+    data, given = _dataset(stored, dataset, registry)
+    flows = [flow for flow in manifest["flows"] if flow["data"] == data["fingerprint"]]
+    if manifest["format"] == 1:
+        flows = [format1_flow.entry(flow, manifest) for flow in flows]
+    labels = {flow["training"] for flow in flows}
+    if training is None:
+        training = "" if "" in labels else _only(labels, "training")
+    if training not in labels:
+        raise unknown("training", training, labels)
+    flows = [flow for flow in flows if flow["training"] == training]
+
+    recommended = None
+    if method is None and len({flow["method"] for flow in flows}) > 1:
+        results = read_results(folder)
+        if results.metrics.empty:
+            raise InputError(f"No flow in {folder} has finished. Run its command again to go on.")
+        recommended = default_choice(results, data["dataset"], data["dim"], training, nfe)
+    if recommended:
+        method, steps, nfe = recommended[0], steps or recommended[1], recommended[2]
+        say(f"Using {method} at NFE {nfe}, the verdict's choice. -m picks another method.")
+    flows = _matching(flows, method, registry) if method else flows
+    _only({flow["method"] for flow in flows}, "method")
+    lengths = {flow["steps"]: flow for flow in flows}
+    if steps is not None and steps not in lengths:
+        raise unknown("steps", steps, map(str, lengths))
+    seed = study["seeds"][0] if seed is None else seed
+    return Choice(
+        folder, manifest, registry, data, lengths[steps or max(lengths)], seed, nfe, given
+    )
+
+
+def _dataset(stored: list[Entry], given: Any, registry: Registry) -> tuple[Entry, Dataset | None]:
+    """By spec, by label or, as a last resort that reads the data, by content."""
+    if given is None:
+        return _only({data["spec"]: data for data in stored}, "dataset"), None
+    for data in stored:
+        if isinstance(given, str) and given == data["spec"]:
+            return data, None
+    dataset: Dataset = _only(dict(enumerate(resolve(given, "data set", registry))), "dataset")
+    spec, label = parse(spec_of(dataset, complete=True)), parse(spec_of(dataset, without="dim"))
+    found = [data for data in stored if includes(parse(data["spec"]), spec)] or [
+        data
+        for data in stored
+        if parse(data["dataset"]) == label and getattr(dataset, "dim", data["dim"]) == data["dim"]
+    ]
+    if not found and (content := data_digest(dataset)):
+        # A format 1 hash is checked when its units are rebuilt.
+        found = [data for data in stored if data["data"] == content or "protocol" not in data]
+    if len(found) != 1:
+        raise unknown("data set", spec_of(dataset), (data["spec"] for data in stored))
+    return found[0], dataset
+
+
+def _matching(flows: list[Entry], method: str, registry: Registry) -> list[Entry]:
+    """The flow with this label or an equal spec, or else all that have these fields."""
+    wanted = parse(method)
+    equal = None
+    if wanted.name in registry.names("method") and wanted.count() == 1:
+        equal = parse(spec_of(resolve(method, "method", registry)[0], complete=True))
+    for found in (
+        [
+            flow
+            for flow in flows
+            if parse(flow["method"]).fields == wanted.fields
+            and parse(flow["method"]).name == wanted.name
+        ],
+        [flow for flow in flows if equal and includes(parse(flow["spec"]), equal)],
+        [flow for flow in flows if includes(parse(flow["spec"]), wanted)],
+    ):
+        if found:
+            return found
+    raise unknown("method", method, {flow["method"] for flow in flows})
+
+
+def _only(choices: Collection[Any], option: str) -> Any:
+    if len(choices) != 1:
+        raise InputError(f"Choose one {option} of: {'; '.join(sorted(map(str, choices)))}.")
+    return next(iter(choices.values() if isinstance(choices, dict) else choices))

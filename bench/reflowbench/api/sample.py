@@ -1,0 +1,181 @@
+"""Generating with a stored flow."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from reflowbench.api.choosing import choose, say
+from reflowbench.api.load import TrainedFlow
+from reflowbench.core.ode import trajectory, uniform_times
+from reflowbench.core.randomness import draw_rows, stream
+from reflowbench.dataio.sheets import require_pictures
+from reflowbench.dataio.sources import read_sources
+from reflowbench.dataio.write import PICTURES, SHEET, check_output, write_samples
+from reflowbench.errors import InputError
+from reflowbench.estimators.draw import Draw, as_vectors
+from reflowbench.evaluation.adaptive import dopri5
+from reflowbench.evaluation.checks import DEPENDENCE_LIMIT, NOISE
+from reflowbench.evaluation.coupling import condition_dependence
+from reflowbench.evaluation.settings import Evaluation
+
+DEFAULT_COUNT, SHEET_COUNT = 1000, 64
+MAX_VALUES = 2**30
+POINTS_AT_ONCE, VALUES_AT_ONCE = 16384, 2**22
+
+
+@torch.no_grad()
+def sample(
+    folder: str | Path,
+    n: int | None = None,
+    *,
+    method: str | None = None,
+    dataset: Any = None,
+    training: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    solver: str = "euler",
+    nfe: int | None = None,
+    noise_seed: int = 0,
+    source: Any = None,
+    condition: Any = None,
+    repeat: bool = False,
+    trajectories: bool = False,
+    plugins: Sequence[str | Path | type] = (),
+    out: str | Path | None = None,
+    **layout: Any,
+) -> NDArray[Any]:
+    """n samples in the data's own units, or with `trajectories` their paths, (n, times, ...).
+
+    `method`, `dataset`, `training` and `steps` pick one of the folder's flows, and `seed` its
+    training seed. With `source`, a file or table that is read with the options `layout`, its rows
+    are moved through the flow. `out` also writes a new .csv, .tsv, .parquet or .npy file, or
+    for pictures a .png sheet or a folder.
+    """
+    if out:
+        check_output(out)
+    trained = TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
+    flow, nfe = trained.flow, trained.nfe if nfe is None else nfe
+    if out and (ending := Path(out).suffix.lower()) in PICTURES:
+        require_pictures(trained.table_codec(trained.decode(torch.zeros(1, trained.dim)).shape[1:]))
+        n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
+    if flow.has_own_sampler and (trajectories or solver != "euler"):
+        raise InputError(
+            f"{trained.method} has its own sampler: it takes no solver, and has no paths."
+        )
+    if trajectories and solver == "dopri5":
+        raise InputError("Trajectories need a fixed-step solver.")
+    times = uniform_times(solver, nfe) if solver != "dopri5" else []
+    per_sample = trained.dim * (len(times) if trajectories else 1)
+    if n is not None and not 0 < n * per_sample <= MAX_VALUES:
+        raise InputError(
+            f"n is {n:,}; ask for at least one sample and {MAX_VALUES:,} values at most."
+        )
+    if source is None:
+        start, carried = _fresh(trained, n, noise_seed, repeat), None
+    elif n is None:
+        start, carried = _own_rows(trained, source, layout)
+    else:
+        raise InputError("Give n or source, not both: every row of the source is moved.")
+    if condition is None and start.condition is not None:
+        _require_independent(
+            start.points, as_vectors(start.condition, trained.model.inputs.conditions)
+        )
+    start = _with_conditions(trained, start, condition, noise_seed)
+
+    def generate(part: Draw) -> NDArray[Any]:
+        if trajectories:
+            states = list(trajectory(flow.field(part.condition), part.points, solver, times))
+            paths = [
+                trained.decode(z, exact=t in (0, 1)) for z, t in zip(states, times, strict=True)
+            ]
+            return np.stack(paths, 1)
+        if solver == "dopri5":
+            field = flow.field(part.condition)
+            return trained.decode(dopri5(field, part.points, Evaluation().tolerance)[0])
+        return trained.decode(flow.generate(part.points, part.condition, solver, nfe)[0])
+
+    def checked(samples: NDArray[Any]) -> NDArray[Any]:
+        if not np.isfinite(samples).all():
+            raise InputError(f"The flow diverges under {solver} at NFE {nfe}. Take more steps.")
+        codec = trained.units.codec
+        return (
+            samples.astype(np.uint8)
+            if codec and codec.holds_bytes and not trajectories
+            else samples
+        )
+
+    size = min(POINTS_AT_ONCE, max(VALUES_AT_ONCE // trained.dim, 1))
+    parts = (start[at : at + size] for at in range(0, len(start), size))
+    samples = np.concatenate([checked(generate(part)) for part in parts])
+    if out:
+        write_samples(
+            out,
+            samples,
+            trained.table_codec(samples.shape[1 + trajectories :]),
+            carried=carried,
+            condition=None if start.condition is None else start.condition.numpy(),
+            times=times if trajectories else None,
+        )
+    return samples
+
+
+def _fresh(trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool) -> Draw:
+    count, rows = n or DEFAULT_COUNT, trained.units.sources
+    if rows is None or repeat:
+        return Draw(trained.source(count, noise_seed))
+    # A flow is a map, so a source row that is used twice gives the same sample twice.
+    rows = trained.source(len(rows), noise_seed)
+    rows = rows[np.sort(np.unique(rows.numpy(), axis=0, return_index=True)[1])]
+    if count > len(rows):
+        say(
+            f"The source has {len(rows):,} distinct rows, so there are {len(rows):,} samples and "
+            f"not {count:,}. --repeat uses rows again."
+        )
+    return Draw(rows[:count])
+
+
+def _own_rows(
+    trained: TrainedFlow, source: Any, layout: dict[str, Any]
+) -> tuple[Draw, pd.DataFrame]:
+    if trained.units.from_noise:
+        raise InputError(
+            "This flow starts from noise, so it cannot move rows of data. Use -n for new samples, "
+            "or train a flow from your rows: compare --source FILE."
+        )
+    given = {name: value for name, value in layout.items() if value is not None}
+    rows = read_sources(source, trained.codec, **trained.units.reading | given)
+    say(*rows.notes)
+    condition = None if rows.condition is None else torch.from_numpy(rows.condition)
+    return Draw(torch.from_numpy(rows.points), condition), rows.carried
+
+
+def _require_independent(points: torch.Tensor, condition: torch.Tensor) -> None:
+    """A flow takes the whole source to each condition, and so a part of it to only a part."""
+    if len(points) < 32:
+        return
+    rows = draw_rows(torch.arange(len(points)), len(points) // 8 * 8, stream("dependence"))
+    share, stderr = condition_dependence(
+        *(x[rows].view(8, -1, x.shape[1]) for x in (points, condition))
+    )
+    if share > DEPENDENCE_LIMIT + NOISE * stderr:
+        raise InputError(
+            "These rows differ by their condition already, but the flow was trained to take every "
+            "source row to every condition, so it would give too narrow a prediction. Train one "
+            "flow for each class, or pass --condition to send all rows to one."
+        )
+
+
+def _with_conditions(trained: TrainedFlow, start: Draw, condition: Any, noise_seed: int) -> Draw:
+    """The one that was asked for, or the rows' own, or else as they occur in the training data."""
+    if condition is not None:
+        return Draw(start.points, trained.encode_condition(condition, len(start)))
+    known = trained.units.conditions
+    if known is None or start.condition is not None:
+        return start
+    say("Conditions are drawn as in the training data. --condition sets one.")
+    return Draw(start.points, draw_rows(known, len(start), stream("conditions", noise_seed)))

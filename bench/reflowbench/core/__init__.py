@@ -1,0 +1,1 @@
+"""What every layer uses: random streams, precision, fixed-step solvers and the shared terms."""

@@ -1,0 +1,1 @@
+"""The score and other statistics of points. They never see a model."""

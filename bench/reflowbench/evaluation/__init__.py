@@ -1,0 +1,1 @@
+"""A trained flow on trial: the built-in metrics, their floors and the fit checks."""

@@ -1,0 +1,52 @@
+"""What is measured on fresh pairs of held-out points."""
+
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from reflowbench.core.randomness import stream
+from reflowbench.estimators.draw import Draw, as_vectors
+from reflowbench.estimators.measurement import Measurement, average, squared_norm
+from reflowbench.evaluation.coupling import condition_dependence, line_geometry, marginal_shift
+from reflowbench.evaluation.trial import Trial
+from reflowbench.evaluation.variance import target_variance
+from reflowbench.plugins.draws import draw_source, draw_target
+from reflowbench.plugins.metric import Metric
+
+
+class TargetVariance(Metric):
+    """V, and the held-out loss that bounds it."""
+
+    needs = ("trajectories", "pairs")
+
+    def measure(self, trial: Trial) -> list[Measurement]:
+        x0, x1, condition = trial.pairs
+        exact = not (trial.stream and trial.stream.run.weights)
+        rows = target_variance(trial.flow.field(condition), x0, x1, exact, trial.probes.steps)
+        cost = Measurement("coupling_cost", *average(squared_norm(x1 - x0).mean(1)))
+        # A trained flow has the cost of all of its training pairs.
+        return rows + [cost] * exact
+
+
+class PairChecks(Metric):
+    """Whether lines cross, whether the marginals are kept, and whether conditions are respected."""
+
+    needs = ("pairs",)
+
+    def measure(self, trial: Trial) -> Iterator[Measurement]:
+        (x0, x1, condition), yardstick = trial.pairs, trial.yardstick
+        dataset, rng = yardstick.dataset, stream(yardstick.seed, "marginals")
+        if condition is None:
+            yield from line_geometry(x0, x1)
+        else:
+            given = as_vectors(condition, dataset.condition_width).view(*x0.shape[:2], -1)
+            yield Measurement("condition_dependence", *condition_dependence(x0, given))
+
+        def shift(end: str, points: Tensor, data: Draw) -> Measurement:
+            data = yardstick.tame(end, data).to(points.device)
+            return Measurement(f"{end}_marginal_shift", *marginal_shift(points, data.points))
+
+        # One pair from each batch in turn, so that the points are as independent as they can be.
+        x0, x1 = (x.transpose(0, 1).flatten(0, 1)[:512] for x in (x0, x1))
+        yield shift("source", x0, Draw(draw_source(dataset, "heldout", len(x0), rng)))
+        yield shift("target", x1, draw_target(dataset, "heldout", len(x1), rng))

@@ -1,0 +1,1 @@
+"""Results folders: their format, the store, the reader, and which files may be replaced."""

@@ -1,0 +1,182 @@
+"""The units of a format 1 flow that was trained on a user's data.
+
+Format 1 stored no scaling, only a hash of the prepared arrays. So this file keeps that format's
+choice of columns, split and standardisation, bit for bit. Never improve it.
+"""
+
+import re
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from reflowbench.dataio.codec import Codec, Points
+from reflowbench.dataio.read import read
+from reflowbench.dataio.rows import pick
+from reflowbench.dataio.table import Floats, Rows, Table
+from reflowbench.errors import InputError
+
+ID_WORDS = re.compile(r"id|idx|index|row|rownum|rowname|rowid|barcode|obs|no|nr")
+LABEL_WORDS = re.compile(
+    r"(label|class|target|cluster|category|group|batch|condition|sample|type|celltype|digit"
+    r"|leiden|louvain|donor|replicate|stage|time|timepoint|timestamp|day|date)(e?s)?"
+)
+
+
+def format1_data(options: dict[str, Any], dim: int, digest: str) -> tuple[Codec, Points | None]:
+    """The flow's codec and, if it started from data, the source's held-out rows.
+
+    `options` are the fields of the stored `file(...)` spec, and `digest` is its `data` hash.
+    """
+    sides = _sides(options)
+    table = sides[0][0]
+    changed = InputError(f"The data of {table.name} have changed since the flow was trained.")
+    names, matrices = _features(sides, options)
+    if not all(m.shape[1] == len(names) > 0 and np.isfinite(m).all() for m in matrices):
+        raise changed
+    parts = [part for matrix in matrices for part in _split(matrix, options.get("heldout", 0.2))]
+    if not all(map(len, parts)):
+        raise changed
+    standardise, shape = options.get("standardise", True), table.image_shape or (len(names),)
+    train = parts[0] if len(parts) == 2 else np.concatenate(parts[::2])
+    centre, scale, kept = _scaling(train, standardise, bool(table.image_shape))
+    arrays = [((p[:, kept] - centre[kept]) / scale[kept]).astype(np.float32, "C") for p in parts]
+    unit = (np.array([[0.0], [1.0]]) * kept * scale + centre).reshape(2, *shape)
+    if kept.sum() != dim or joblib.hash([*arrays[2:], *arrays[:2], unit]) != digest:
+        raise changed
+    units = (
+        "Values are standardised by the mean and standard deviation of the training rows."
+        if standardise
+        else "Values are in the data's own units."
+    )
+    return Codec.affine(centre, scale * kept, names, shape, units), arrays[3] if arrays[
+        2:
+    ] else None
+
+
+def _sides(options: dict[str, Any]) -> list[tuple[Table, Rows]]:
+    layout: dict[str, Any] = {
+        name: options.get(name) for name in ("delimiter", "decimal", "header", "array")
+    }
+    sides = []
+    for role in ("target", "source"):
+        value = options.get(f"{role}_value")
+        if options.get(role) is not None:
+            table = read(options[role], role, **layout)
+        elif value is None:
+            break
+        rows = np.arange(len(table))
+        if value is not None:
+            rows = pick(table, rows, options["by"], value, f"{role}-value")
+        sides.append((table, rows))
+    return sides
+
+
+def _features(
+    sides: list[tuple[Table, Rows]], options: dict[str, Any]
+) -> tuple[list[str], list[Floats]]:
+    wanted, dropped = (
+        list(dict.fromkeys(filter(None, map(str.strip, (options.get(option) or "").split(",")))))
+        for option in ("columns", "drop")
+    )
+    automatic = "*" in wanted or not wanted
+    chosen = []
+    for table, _ in sides:
+        # Text was judged on the whole column, and any other gap in the rows used was an error.
+        used = np.concatenate([rows for other, rows in sides if other is table])
+        numeric = dict(zip(table.names, np.isfinite(table.numbers[used]).all(axis=0), strict=True))
+        chosen.append(
+            [
+                name
+                for name in (table.names if automatic else wanted)
+                if numeric.get(name) and name not in (*dropped, options.get("by"))
+                if name in wanted or table.image_shape or not _is_id_or_label(table, name)
+            ]
+        )
+    names = chosen[0]
+    matrices = [
+        table.values(rows, table.find(names if set(own) == set(names) else own, "columns")[1])
+        for (table, rows), own in zip(sides, chosen, strict=True)
+    ]
+    if automatic and not sides[0][0].image_shape and len(chosen[-1]) == len(names):
+        lone = _lone_label(np.concatenate(matrices))
+        if lone is not None and names[lone] not in wanted:
+            return names[:lone] + names[lone + 1 :], [np.delete(m, lone, 1) for m in matrices]
+    return names, matrices
+
+
+def _is_id_or_label(table: Table, name: str) -> bool:
+    values = table.numbers[:, table.position[name]].astype(np.float64)
+    values = values[np.isfinite(values)]
+    whole, few, distinct = _traits(values)
+    steps = np.diff(values)
+    if re.fullmatch(r"Unnamed: 0(\.\d+)?|level_0|__index_level_\d+__", name):
+        return True
+    if LABEL_WORDS.fullmatch(name.lower()):
+        return True
+    dense = distinct and len(values) ** 2 > 16 * float(np.ptp(values))
+    if whole and len(values) > 2 and (np.mean(steps == 1) > 0.9 or dense):
+        return True
+    if whole and name == table.names[0] and (not table.named or (steps > 0).all()):
+        others = [column for column in table.numbers.T[1:] if np.isfinite(column).all()]
+        integers = [column for column in others if _traits(column[:1000].astype(np.float64))[0]]
+        alike = any(_traits(column)[2] for column in integers) if distinct else integers or few
+        if others and not alike:
+            return True
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+    if not words or words[-1].isdecimal():
+        return False
+    lone_y = words == ["y"] and not {"x", "X"} & set(table.names)
+    like_label = lone_y or any(map(LABEL_WORDS.fullmatch, words))
+    return bool(whole and ID_WORDS.fullmatch(words[-1])) or (like_label and few)
+
+
+def _lone_label(matrix: Floats) -> int | None:
+    varying = {j: _traits(column) for j, column in enumerate(matrix.T) if np.ptp(column)}
+    discrete = sum(whole or few for whole, few, _ in varying.values())
+    integers = [j for j, (whole, few, _) in varying.items() if whole and few]
+    if 2 * discrete <= len(varying) + 1 and discrete != len(varying):
+        return integers[0] if len(integers) == 1 else None
+    counts = {j: np.unique(matrix[:, j], return_counts=True)[1] for j in integers}
+    balanced = [j for j, n in counts.items() if len(n) > 2 and n.max() < 2 * n.min()]
+    width = matrix.shape[1]
+    return balanced[0] if width > 20 and balanced in ([0], [width - 1]) else None
+
+
+def _traits(values: NDArray[Any]) -> tuple[bool, bool, bool]:
+    """Whether the values are whole, few, and all distinct."""
+    count = len(np.unique(values))
+    return bool((values == np.rint(values)).all()), count <= 20, count == len(values)
+
+
+def _split(matrix: Floats, heldout: float) -> list[Floats]:
+    """The training and held-out rows, column-major, which sets the order of later sums."""
+    digest = np.zeros(len(matrix), dtype=np.uint64)
+    for column in matrix.T:
+        digest = pd.util.hash_array(digest ^ (column + 0.0).view(np.uint64))
+    group, distinct = pd.factorize(digest)
+    count, rng = len(distinct), np.random.RandomState(0)
+    held = (rng.permutation(count) < np.clip(round(heldout * count), 2, count - 2))[group]
+    order = rng.permutation(len(matrix))
+    return [matrix.T.take(order[held[order] == side], axis=1).T for side in (False, True)]
+
+
+def _scaling(
+    train: Floats, standardise: bool, image: bool
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    low, high = train.min(axis=0), train.max(axis=0)
+    kept = (high - low > 4 * np.spacing(abs(high))) | image
+    centre, scale = np.zeros(len(kept)), np.ones(len(kept))
+    if standardise and image:
+        centre[:], scale[:] = train.mean(), train.std()
+    elif standardise and kept.any():
+        columns = [train[:, j] for j in np.flatnonzero(kept)]
+        offsets = (np.abs(column - np.median(column)) for column in columns)
+        reach, moved = np.array([(o.max(), np.count_nonzero(o)) for o in offsets]).T
+        spread, rare = np.array([column.std() for column in columns]), moved < 0.1 * len(train)
+        typical = np.median(spread[~rare]) if not rare.all() else reach.max() / 3
+        widened = np.maximum(reach / 3, np.where(moved < 10, typical, 0))
+        centre, scale[kept] = train.mean(axis=0), np.where(rare, widened, spread)
+    return np.where(kept, centre, low), scale, kept

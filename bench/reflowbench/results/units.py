@@ -1,0 +1,54 @@
+"""What a stored flow needs of its data set, kept in the store so that the data need not be."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from reflowbench.core.randomness import stream
+from reflowbench.dataio.codec import Codec
+from reflowbench.plugins.dataset import Dataset, FiniteDataset
+from reflowbench.plugins.draws import distinct_targets, splits_of
+from reflowbench.results.store import Store
+
+CONDITIONS_KEPT = 65536
+
+
+@dataclass(frozen=True)
+class Units:
+    codec: Codec | None
+    """None where only the data set's own `restore` knows the way back."""
+    from_noise: bool
+    sources: Tensor | None = None
+    """A real source's rows, the held-out ones first."""
+    conditions: Tensor | None = None
+    """Those of the training targets."""
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The options that pick a file's source rows."""
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Units":
+        split = splits_of(dataset)[0]
+        rows = split.rows()[:] if split else None
+        noise = not split and type(dataset).source in (Dataset.source, FiniteDataset.source)
+        conditions = None
+        if dataset.condition_width:
+            conditions = distinct_targets(dataset, "train", CONDITIONS_KEPT, stream()).condition
+        reading = {name: dataset.values().get(name) for name in ("by", "source_value")}
+        return cls(dataset.codec(), noise, rows, conditions, reading)
+
+    @classmethod
+    def read(cls, store: Store, key: str) -> "Units | None":
+        if (metadata := store.metadata("data", key)) is None:
+            return None
+        facts = json.loads(metadata["facts"]) | safetensors.torch.load(store.read("data", key))
+        return cls(**facts | {"codec": facts["codec"] and Codec.from_dict(facts["codec"])})
+
+    def write(self, store: Store, key: str) -> None:
+        tensors = {"sources": self.sources, "conditions": self.conditions}
+        facts = {"from_noise": self.from_noise, "reading": self.reading}
+        metadata = {"facts": json.dumps(facts | {"codec": self.codec and self.codec.to_dict()})}
+        present = {name: x.contiguous() for name, x in tensors.items() if x is not None}
+        store.put("data", key, safetensors.torch.save(present, metadata))

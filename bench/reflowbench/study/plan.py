@@ -1,0 +1,227 @@
+"""A study resolved to plugins, and expanded to the stages that train them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from reflowbench.core.randomness import stream
+from reflowbench.errors import InputError, blamed_on, unknown
+from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.draws import draw_target
+from reflowbench.plugins.features import default_features
+from reflowbench.plugins.method import Method, ancestry, coupling_batch
+from reflowbench.plugins.registry import Registry
+from reflowbench.plugins.specs import MAX_CELLS, parse, resolve, spec_of
+from reflowbench.results.format import CELL
+from reflowbench.study.keys import Fingerprints, data_digest, digest
+from reflowbench.study.labels import dataset_names, method_labels
+from reflowbench.study.protocols import Protocol, protocols
+from reflowbench.study.study import Block, Study
+from reflowbench.training.stage import Stage
+
+
+@dataclass(eq=False)
+class Node:
+    """A stage for all seeds: a row of the study if `reported`, and otherwise only a teacher."""
+
+    stage: Stage
+    teacher: "Node | None"
+    dataset_key: str
+    method_key: str
+    training_key: str
+    evaluation_key: str
+    labels: dict[str, Any]
+    reported: bool = False
+
+    def weights_key(self, seed: int) -> str:
+        return weights_key(self.training_key, seed)
+
+    def record_key(self, seed: int) -> str:
+        return digest(self.evaluation_key, seed)
+
+
+def weights_key(training_key: str, seed: int) -> str:
+    return digest(training_key, seed)
+
+
+@dataclass
+class Plan:
+    """Every name and field is checked here, before any training."""
+
+    study: Study
+    folder: Path = Path()
+    """Where the study's relative data paths start."""
+    about: dict[str, Any] = field(default_factory=lambda: {"command": "run"})
+    """What the manifest says of the command."""
+    nodes: dict[str, Node] = field(default_factory=dict, init=False)
+    """Teachers come before their students."""
+    datasets: dict[str, Dataset] = field(default_factory=dict, init=False)
+    contents: dict[str, str | None] = field(default_factory=dict, init=False)
+    """The hash of each real data set's numbers."""
+    skipped: list[dict[str, Any]] = field(default_factory=list, init=False)
+    warnings: list[str] = field(default_factory=list, init=False)
+
+    def __post_init__(self) -> None:
+        study = self.study
+        self.seeds = sorted(set(study.seeds))
+        self.registry = Registry(study.plugins)
+        self.warnings += [f"Ignored {path}: {why}" for path, why in self.registry.broken.items()]
+        self._prints = prints = Fingerprints()
+        self.metrics = self._resolve(study.evaluation.metrics, "metric")
+        self.features = None
+        if study.evaluation.features is not None:
+            self.features, *others = self._resolve([study.evaluation.features], "cost")
+            if others:
+                raise InputError("evaluation.features takes one cost, not a list.")
+        _require_skippable(study.evaluation.skip)
+
+        keys = [self._add_datasets(block) for block in (study, *study.extra)]
+        if pictures := [dataset for dataset in self.datasets.values() if dataset.is_pictures]:
+            lean = study.evaluation.for_pictures(any(one.condition_width for one in pictures))
+            self.study = study = study.model_copy(update={"evaluation": lean})
+        self.code = {
+            "training": prints.of_module("reflowbench.training.loop"),
+            "evaluation": prints.of_module("reflowbench.evaluation.evaluate"),
+        }
+        # Snapshots are chosen by the score, so training depends on its features.
+        features = prints.of_value(self.features), prints.of_module(default_features.__module__)
+        self.training_key = digest(self.code["training"], features)
+        measuring = study.evaluation.model_dump(exclude={"sweep_batch", "metrics", "features"})
+        added = [prints.of_value(metric) for metric in self.metrics]
+        self.evaluation_key = digest(self.code["evaluation"], measuring, added)
+
+        blocks = [study, *study.extra]
+        self.dataset_labels = dataset_names(self.datasets)
+        self._count = 0
+        self.blocks = [self._add_block(*block) for block in zip(blocks, keys, strict=True)]
+        if not self.reported:
+            reasons = "".join(
+                f" {s['method']} on {s['dataset']}: {s['reason']}." for s in self.skipped
+            )
+            raise InputError(f"Nothing to run: name a study, or data sets and methods.{reasons}")
+        self._require_distinct_labels()
+
+    @property
+    def reported(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.reported]
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.reported) * len(self.seeds)
+
+    def sweep_key(self, dataset_key: str) -> str:
+        return digest(dataset_key, self._sweep_code, self.study.evaluation.sweep_batch)
+
+    @cached_property
+    def _sweep_code(self) -> str:
+        return self._prints.of_module("reflowbench.evaluation.coupling")
+
+    def _add_datasets(self, block: Block) -> list[str]:
+        keys = []
+        for dataset in self._resolve(block.datasets or self.study.datasets, "data set"):
+            with blamed_on(dataset.name):
+                content = data_digest(dataset)
+                draw_target(dataset, "train", 2, stream("shape"))
+            keys.append(digest(self._prints.of_value(dataset), content))
+            self.contents[keys[-1]] = content
+            self.datasets.setdefault(keys[-1], dataset)
+        return keys
+
+    def _add_block(self, block: Block, dataset_keys: list[str]) -> dict[str, Any]:
+        """Add the block's nodes, and return it with every spec complete."""
+        methods = self._resolve(block.methods or self.study.methods, "method")
+        own = {} if block is self.study else block.training
+        steps = block.steps or self.study.steps
+        suited = cache(partial(protocols, self.study.training, own, self.registry))
+        axes = {
+            key: (suited(self.datasets[key].is_pictures), methods, steps) for key in dataset_keys
+        }
+        self._count += len(self.seeds) * sum(math.prod(map(len, own)) for own in axes.values())
+        self._require_within_limit(self._count)
+        for key, own_axes in axes.items():
+            for cell in product(*own_axes):
+                self._add(key, *cell)
+        return {
+            "datasets": [
+                spec_of(self.datasets[key], complete=True, lists=True) for key in dataset_keys
+            ],
+            "methods": [spec_of(method, complete=True, lists=True) for method in methods],
+            "steps": steps,
+            "training": block.training,
+        }
+
+    def _resolve(self, specs: Sequence[Any], kind: str) -> list[Any]:
+        named = [spec for spec in specs if not (isinstance(spec, str) and spec == "*")]
+        self._require_within_limit(sum(parse(s).count() for s in named if isinstance(s, str)))
+        plugins = [plugin for spec in named for plugin in self._checked(spec, kind)]
+        if len(named) < len(specs):
+            taken = {plugin.name for plugin in plugins} | set(self.study.skip)
+            for name in sorted(set(self.registry.names(kind)) - taken):
+                try:
+                    plugins += self._checked(name, kind)
+                except InputError as error:
+                    self.warnings.append(f"Left out {name}: {error}")
+        return plugins
+
+    def _checked(self, spec: Any, kind: str) -> list[Any]:
+        with blamed_on(str(spec)):
+            plugins = resolve(spec, kind, self.registry, self.folder)
+            for method in (one for p in plugins if isinstance(p, Method) for one in ancestry(p)):
+                batch = coupling_batch(method)
+                if batch is not None and not (type(batch) is int and batch > 0):
+                    raise InputError(f"{method.name}: batch={batch} is not a positive integer.")
+        return plugins
+
+    def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
+        dataset = self.datasets[dataset_key]
+        features = self.features or default_features(dataset)
+        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, features)
+        where = self.dataset_labels[dataset_key] | {"training": protocol.label}
+        if reason := stage.unsuited():
+            skip = where | {"method": spec_of(method), "reason": reason}
+            self.skipped += [skip] * (skip not in self.skipped)
+            return
+        node = self._node(stage, dataset_key, where)
+        if not node.reported:
+            node.reported, node.labels = True, where | method_labels(method) | {"steps": steps}
+
+    def _node(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> Node:
+        taught_by, prints = stage.teacher(), self._prints
+        teacher = self._node(taught_by, dataset_key, where) if taught_by else None
+        method_key = prints.of_value(stage.method)
+        settings = stage.training.model_dump(exclude={"network", "width", "depth"})
+        protocol = (settings, prints.of_value(stage.network), stage.study_steps, float(stage.share))
+        inputs = (dataset_key, method_key, protocol, teacher and teacher.training_key)
+        key = digest(self.training_key, *inputs)
+        labels = where | method_labels(stage.method) | {"steps": stage.study_steps}
+        keys = (dataset_key, method_key, key, digest(key, self.evaluation_key))
+        return self.nodes.setdefault(key, Node(stage, teacher, *keys, labels))
+
+    def _require_within_limit(self, cells: int) -> None:
+        if cells > MAX_CELLS:
+            raise InputError(f"The grid has {cells:,} cells or more; the limit is {MAX_CELLS:,}.")
+
+    def _require_distinct_labels(self) -> None:
+        seen = set()
+        for labels in (node.labels for node in self.reported):
+            if (cell := tuple(labels[name] for name in CELL[:-1])) in seen:
+                raise InputError(
+                    f"Two different cells would both be labelled {labels['method']} on "
+                    f"{labels['dataset']}. Give the plugins different names, or run them as "
+                    "separate studies."
+                )
+            seen.add(cell)
+
+
+def _require_skippable(names: Sequence[str]) -> None:
+    if names:
+        # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+        from reflowbench.evaluation.evaluate import OPTIONAL
+
+        optional = {metric.name for metric in OPTIONAL}
+        for name in sorted(set(names) - optional):
+            raise unknown("metric in evaluation.skip:", name, optional)

@@ -1,0 +1,1 @@
+"""The processes that run tasks, on this machine or on a cluster."""

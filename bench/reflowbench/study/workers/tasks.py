@@ -1,0 +1,149 @@
+"""What a worker does. A task takes bytes and gives bytes: it needs no disk and keeps no result."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from reflowbench.core.precision import full_precision
+from reflowbench.core.randomness import stream
+from reflowbench.evaluation.coupling import batch_sweep
+from reflowbench.evaluation.settings import Evaluation
+from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.draws import TrainingView
+from reflowbench.study.workers.hardware import device_label
+from reflowbench.study.workers.shipping import Receiver, Shipment
+from reflowbench.training.loop import train
+from reflowbench.training.pairs import PairStream
+from reflowbench.training.stage import Stage
+from reflowbench.training.state import TrainingState
+from reflowbench.training.validation import make_scorer
+from reflowbench.transport.warmup import warm_up
+
+if TYPE_CHECKING:
+    from reflowbench.evaluation.yardstick import Yardstick
+    from reflowbench.plugins.metric import Metric
+
+YARDSTICKS_KEPT, VALUES_KEPT = 32, 2**25
+_receiver = Receiver()
+_yardsticks: dict[tuple[str, int], "Yardstick"] = {}
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: str
+    traceback: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
+
+
+@dataclass(frozen=True)
+class Trained:
+    data: bytes
+    done: float
+    """The share of the stage's steps that have been taken."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Where a task runs."""
+
+    device: torch.device
+    threads: int
+
+
+def execute(shipment: Shipment, device: str, threads: int) -> Any:
+    """Run a packed task. Whatever it raises comes back as a Failure."""
+    try:
+        _settle(device)
+        task: Callable[[Worker], Any] = _receiver.unpack(shipment)
+        return task(Worker(torch.device(device), threads))
+    except (Exception, SystemExit) as error:
+        return Failure.of(error)
+
+
+def train_seeds(
+    stage: Stage,
+    seeds: list[int],
+    teachers: list[bytes],
+    checkpoints: list[bytes],
+    seconds: float,
+    worker: Worker,
+) -> list[Trained | Failure]:
+    runs = train(
+        stage,
+        seeds,
+        worker.device,
+        teachers=list(map(TrainingState.from_bytes, teachers)),
+        resume=list(map(TrainingState.from_bytes, checkpoints)),
+        seconds=seconds,
+        threads=worker.threads,
+    )
+    outcomes: list[Trained | Failure] = []
+    for run in runs:
+        if (broken := run.losses.isfinite().logical_not().nonzero()).numel():
+            message = (
+                f"Training diverged: the loss is not finite at step {int(broken[0]) + 1}. "
+                "Check that the pairs are finite, or lower training.learning_rate."
+            )
+            outcomes.append(Failure(message))
+        else:
+            run.account.worked_on(device_label(worker.device))
+            outcomes.append(Trained(run.to_bytes(), run.done))
+    return outcomes
+
+
+def evaluate_seed(
+    stage: Stage,
+    seed: int,
+    weights: bytes,
+    teacher: bytes | None,
+    evaluation: Evaluation,
+    metrics: "list[Metric]",
+    yardstick_key: str,
+    worker: Worker,
+) -> list[dict[str, Any]]:
+    # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+    from reflowbench.evaluation.evaluate import evaluate
+    from reflowbench.evaluation.record import record_of
+    from reflowbench.evaluation.trial import Trial
+    from reflowbench.evaluation.yardstick import Yardstick
+
+    start, device = perf_counter(), worker.device
+    with full_precision():
+        if (key := (yardstick_key, seed)) not in _yardsticks:
+            held = sum(one.heldout.points.numel() for one in _yardsticks.values())
+            if len(_yardsticks) == YARDSTICKS_KEPT or held > VALUES_KEPT:
+                del _yardsticks[next(iter(_yardsticks))]
+            scorer = make_scorer(stage.dataset, stage.features, device)
+            _yardsticks[key] = Yardstick(stage.dataset, scorer, evaluation, seed)
+        run = TrainingState.from_bytes(weights)
+        pairs = PairStream(
+            stage, seed, run, TrainingState.from_bytes(teacher) if teacher else None, device
+        )
+        trial = Trial(stage.flow(run, device), _yardsticks[key], evaluation, pairs)
+        assessment = evaluate(trial, metrics)
+    return [record_of(assessment, run, perf_counter() - start)]
+
+
+def sweep_dataset(dataset: Dataset, largest: int, worker: Worker) -> list[dict[str, Any]]:
+    view = TrainingView(dataset)
+    rows = batch_sweep(view.source, view.target, largest, stream("sweep"))
+    return [{"rows": [(row.metric, batch, row.value, row.stderr) for batch, row in rows]}]
+
+
+@cache
+def _settle(device: str) -> None:
+    """Once a process: one thread, and the slow first calls, which would distort wall times."""
+    torch.set_num_threads(1)
+    warm_up()
+    weight = torch.ones(1, 8, 8, device=device if torch.cuda.is_available() else "cpu")
+    torch.bmm(weight.requires_grad_(), weight).sum().backward()
+    threadpool_limits(1)

@@ -1,0 +1,1 @@
+"""What work costs, how it is counted, and how many steps a budget buys."""

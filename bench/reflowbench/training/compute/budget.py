@@ -1,0 +1,89 @@
+"""What a stage's steps cost, and how many of them its budget buys. All is priced on the CPU."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from reflowbench.core.randomness import seeded, stream
+from reflowbench.plugins.method import Context, Method, Pairs
+from reflowbench.training.compute import prices
+from reflowbench.training.compute.meter import Meter
+from reflowbench.training.coupler import Coupler
+from reflowbench.training.flow import Flow
+from reflowbench.training.pairs import PairStream
+from reflowbench.training.stage import Stage
+from reflowbench.training.state import TrainingState
+from reflowbench.training.stepper import Stepper
+
+CPU = torch.device("cpu")
+PROBED_POINTS = 2048
+# CPU seconds outside torch that may be noise: in the probe of a coupling, and in `prepare`.
+PROBE_NOISE, PREPARE_NOISE = 0.002, 0.1
+# However dear its pairs, a stage takes this share of its plain steps, and so overspends.
+LEAST_SHARE = 0.1
+SLACK = 0.015
+
+
+def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
+    """Prepare the method, charge it for that and for any pool, and fix its number of steps."""
+    stage, run, schedule = pairs.stage, pairs.run, pairs.schedule
+    prepare = partial(pairs.prepare, pairs.rows_to_prepare())
+    run.account.seconds_pair += sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
+    drawing, batch = prices.drawing_seconds(stage.dataset.dimension), stage.training.batch
+    taught_by = stage.teacher()
+    flow = taught_by.flow(teacher, CPU) if taught_by and teacher else None
+    pairing = _pairing_seconds(pairs, flow)
+    run.account.seconds_pair += pairing * (schedule.pairs or 0)
+    fresh = 0 if schedule.pairs else batch / schedule.reuse
+    run.step_seconds = (batch * drawing, fresh * pairing, _step_seconds(stage, pairs, flow))
+
+    plain_steps = stage.study_steps * stage.share
+    budget = plain_steps * (batch * drawing + _step_seconds(replace(stage, method=Method()), pairs))
+    affordable = math.floor((budget - run.account.seconds) / sum(run.step_seconds) + 1e-6)
+    # Handing points over costs next to nothing, and must not cost plain training its last steps.
+    close = affordable >= (1 - SLACK) * plain_steps
+    affordable = max(affordable, math.floor(plain_steps)) if close else affordable
+    run.steps = stage.fixed_steps or max(affordable, math.ceil(LEAST_SHARE * plain_steps))
+    run.budget = budget if stage.training.equal == "compute" else None
+
+
+def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[float, float]:
+    """The seconds that were counted or declared, and those that had to be timed."""
+    ctx.charged = None
+    meter = Meter.of(work)
+    return meter.counted + (ctx.charged or 0), meter.timed(noise) if ctx.charged is None else 0
+
+
+def _pairing_seconds(pairs: PairStream, teacher: Flow | None) -> float:
+    """Per pair, from a trial on a copy of the method's state."""
+    stage = pairs.stage
+    # Classes cut a block into smaller batches, so a smaller trial would find them too cheap.
+    count = (
+        pairs.block_size if stage.dataset.classes() else pairs.coupler.whole_batches(PROBED_POINTS)
+    )
+    x0, targets = (pairs.draw(end, count, stream("probe", end)) for end in ("source", "target"))
+
+    def trial() -> tuple[float, float]:
+        coupler = Coupler(stage, teacher, pairs.run.state, {}, CPU)
+        work = partial(coupler.couple, x0.points, targets, stream("probe"))
+        return _charge(work, coupler.ctx, PROBE_NOISE)
+
+    counted, timed = trial()
+    # A first call may import or compile.
+    return (counted + (timed and min(trial()[1], trial()[1]))) / count
+
+
+def _step_seconds(stage: Stage, pairs: PairStream, teacher: Flow | None = None) -> float:
+    rng, batch = stream("probe"), stage.training.batch
+    x0, targets = (pairs.draw(end, batch, rng) for end in ("source", "target"))
+    t = torch.rand(batch, 1, generator=rng)
+    example = Pairs(
+        x0.points, targets.points, t, x0.points.lerp(targets.points, t), targets.condition
+    )
+    ctx = Coupler(stage, teacher, pairs.run.state, {}, CPU).for_loss(rng)
+    stepper = Stepper([stage.model()], partial(stage.loss, ctx), stage.training, 0)
+    with seeded(rng):
+        return Meter.of(lambda: stepper([example], 0, 1)).counted

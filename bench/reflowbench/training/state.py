@@ -1,0 +1,111 @@
+"""One seed of one training stage, finished or not, and its form as safetensors bytes."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import NamedTuple
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+
+
+@dataclass
+class Account:
+    """What a flow has cost, its teachers included. All seconds but the wall's are counted ones."""
+
+    seconds_sample: float = 0.0
+    seconds_pair: float = 0.0
+    seconds_train: float = 0.0
+    seconds_teacher: float = 0.0
+    seconds_wall: float = 0.0
+    total_steps: int = 0
+    solves: int = 0
+    teacher_calls: int = 0
+    device: str = ""
+    """Where it trained; several devices are joined by " + "."""
+
+    @property
+    def seconds(self) -> float:
+        return self.seconds_sample + self.seconds_pair + self.seconds_train + self.seconds_teacher
+
+    def inherited(self) -> "Account":
+        """The opening balance of a student of this flow."""
+        return replace(
+            self, seconds_sample=0, seconds_pair=0, seconds_train=0, seconds_teacher=self.seconds
+        )
+
+    def worked_on(self, device: str) -> None:
+        self.device = " + ".join(sorted({*self.device.split(" + "), device} - {""}))
+
+
+class CurvePoint(NamedTuple):
+    """A snapshot's place in training, and its validation score at each of SAMPLING."""
+
+    step: int
+    seconds: float
+    scores: list[float]
+
+
+@dataclass
+class TrainingState:
+    weights: Tensors = field(default_factory=dict)
+    """The snapshot that is kept."""
+    state: Tensors = field(default_factory=dict)
+    """The method's `ctx.state`, class by class."""
+    records: Tensors = field(default_factory=dict)
+    """The method's `ctx.records`, and the harness's own."""
+    live: Tensors = field(default_factory=dict)
+    """The weights in training, their average and the optimiser's moments, until the stage ends."""
+    losses: Tensor = field(default_factory=lambda: torch.zeros(0))
+    """The loss of each step so far."""
+    account: Account = field(default_factory=Account)
+    steps: int = 0
+    """The steps that the stage will have taken in the end."""
+    budget: float | None = None
+    step_seconds: tuple[float, float, float] = (0, 0, 0)
+    """What each step is charged for sampling, pairing and training."""
+    curve: list[CurvePoint] = field(default_factory=list)
+    kept_step: int = 0
+    seed: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return len(self.losses) == self.steps
+
+    def to_bytes(self) -> bytes:
+        tensors = {
+            f"{group}/{name}": value
+            for group in _GROUPS
+            for name, value in getattr(self, group).items()
+        }
+        facts = {name: getattr(self, name) for name in _FACTS} | {"account": asdict(self.account)}
+        return safetensors.torch.save(
+            {
+                name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
+                for name, value in (tensors | {"losses": self.losses}).items()
+            },
+            metadata={"facts": json.dumps(facts), "done": str(self.done)},
+        )
+
+    @property
+    def done(self) -> float:
+        return len(self.losses) / self.steps if self.steps else 1
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "TrainingState":
+        # safetensors reads metadata from files only. It is in the JSON after the length prefix.
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        facts, tensors = json.loads(header["__metadata__"]["facts"]), safetensors.torch.load(data)
+        facts["account"] = Account(**facts["account"])
+        facts["curve"] = [CurvePoint(*point) for point in facts["curve"]]
+        run = cls(losses=tensors.pop("losses"), **facts)
+        for path, value in sorted(tensors.items()):
+            group, _, name = path.partition("/")
+            getattr(run, group)[name] = value
+        return run
+
+
+_GROUPS = [item.name for item in fields(TrainingState) if item.type is Tensors]
+_FACTS = [item.name for item in fields(TrainingState) if item.name not in (*_GROUPS, "losses")]

@@ -1,1 +1,0 @@
-"""Putting flows to use: stored ones, and the user's own."""

@@ -1,0 +1,222 @@
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reflowbench as rb
+from reflowbench.errors import StoreError
+from reflowbench.plugins.registry import Registry
+from reflowbench.results.format import FORMAT
+from reflowbench.results.reader import read_results
+from reflowbench.results.store import Store
+from reflowbench.study import keys as fingerprints
+
+FLIP = "class Flip(rb.Method):\n def pair(self, x0, x1, ctx): return x0, x1.roll({}, 0)"
+REFLOW = "reflow(rounds=1, pairs=256)"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def test_a_second_run_does_only_what_is_missing(run_here, numbers, tmp_path):
+    first = run_here(methods=REFLOW)
+    assert first.trained == [("independent", 0), (REFLOW, 0)]
+    assert run_here(methods=REFLOW).evaluated == []
+    grown = run_here(methods=["independent", REFLOW], seeds=2)
+    assert grown.trained == [("independent", 0), *[("independent", 1)] * 2, (REFLOW, 1)]
+    assert grown.evaluated == [("independent", 0), ("independent", 1), (REFLOW, 1)]
+    at_once = run_here(tmp_path / "other", methods=[REFLOW, "independent"], seeds=[1, 0])
+    pd.testing.assert_frame_equal(
+        numbers(grown.metrics), numbers(at_once.metrics), rtol=5e-3, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-5, 0), (1, 0), (0.01, 50), (1e5, 0)])
+def test_a_stored_picture_keeps_its_detail_in_any_units(run_here, unit, offset):
+    grid = np.random.default_rng(0).integers(8, size=(200, 2))
+    data = rb.data(offset + unit * (grid + 0.5), standardise=False)
+    (picture,) = run_here(datasets=data).pictures.values()
+    np.testing.assert_allclose((picture["target"] - offset) / unit % 1, 0.5, atol=0.01)
+
+
+def test_reflow_is_charged_for_a_teacher_that_came_from_the_store(run_here):
+    teacher = run_here(training={"equal": "steps"}).metrics.iloc[0]
+    again = run_here(methods=REFLOW, training={"equal": "steps"})
+    student = again.metrics.iloc[0]
+    assert again.trained == [(REFLOW, 0)]
+    assert (student["seconds_teacher"], student["total_steps"]) == (teacher["seconds"], 40)
+
+
+def test_a_new_measurement_retrains_nothing(run_here):
+    run_here()
+    again = run_here(evaluation={"points": 32, "nfe": [2], "solvers": ["heun"], "sweep_batch": 0})
+    assert (again.trained, again.evaluated) == ([], [("independent", 0)])
+    assert set(again.metrics.query("metric == 'solver_error'")["solver"]) == {"heun"}
+
+
+def test_editing_a_plugin_redoes_it_and_its_students_alone(run_here, write):
+    student = "reflow(base=flip, rounds=1, pairs=256)"
+    options = {
+        "methods": ["independent", "flip", student],
+        "plugins": write("p.py", FLIP.format(1)),
+    }
+    before = run_here(**options)
+    write("p.py", FLIP.format(2))
+    after = run_here(**options)
+    assert sorted(set(after.trained)) == after.evaluated == [("flip", 0), (student, 0)]
+    assert len(after.metrics) == len(before.metrics)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("shift", "shift.py"), ("shifts", "shifts/__init__.py")]
+)
+def test_editing_what_a_plugin_imports_redoes_it(name, file, write, tmp_path):
+    def key():
+        cls = Registry([path]).find("method", "flip")
+        return fingerprints.Fingerprints().of_class(cls)
+
+    path = write("p.py", f"from {name} import BY\n" + FLIP.format("BY"))
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    write(file, "BY = 1")
+    before = key()
+    assert key() == before
+    write(file, "BY = 2")
+    assert key() != before
+
+
+def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run_here):
+    def cell(shift, expression="by()"):
+        names = {"rb": rb, "__name__": "__main__"}
+        exec(f"SHIFT = {shift}\ndef by(): return SHIFT\n" + FLIP.format(expression), names)
+        return run_here(methods=names["Flip"]).trained
+
+    assert [len(cell(1)), len(cell(1)), len(cell(2)), len(cell(2, "-by()"))] == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("module", "trained", "evaluated"),
+    [
+        ("training/stepper.py", 2, 2),
+        ("transport/exact/dense/auction.py", 1, 2),
+        ("analysis/two_sample.py", 0, 2),
+        ("report/build.py", 0, 0),
+    ],
+)
+def test_editing_the_package_redoes_what_depends_on_it(
+    module, trained, evaluated, run_here, monkeypatch
+):
+    methods = ["independent", "exact_ot(batch=8)"]
+    run_here(methods=methods)
+    edited, read = fingerprints.PACKAGE / module, Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"X=1" * (path == edited))
+    again = run_here(methods=methods)
+    assert (len(again.trained), len(again.evaluated)) == (trained, evaluated)
+
+
+def test_data_count_by_content_and_folders_can_move(run_here, tmp_path):
+    points = np.random.default_rng(0).normal(size=(200, 2))
+    np.save(tmp_path / "a.npy", points)
+    run_here(datasets=rb.data(tmp_path / "a.npy"))
+    moved, data = (tmp_path / "out").rename(tmp_path / "moved"), tmp_path / "b.npy"
+    (tmp_path / "a.npy").rename(data)
+    assert run_here(moved, datasets=rb.data(data)).evaluated == []
+    np.save(data, points**3)
+    assert len(run_here(moved, datasets=rb.data(data)).trained) == 1
+
+
+def test_another_study_in_the_same_folder_loses_nothing(run_here):
+    first = run_here()
+    second = run_here(training={"width": 8})
+    assert len(second.trained) == 1
+    (earlier,) = (first.out / "earlier").iterdir()
+    pd.testing.assert_frame_equal(read_results(earlier).metrics, first.metrics)
+    assert run_here().evaluated == []
+
+
+def test_the_manifest_reproduces_the_run(run_here, numbers, tmp_path):
+    first = run_here(methods=[REFLOW, "sinkhorn(batch=16)"], training={"width": [8, 16]})
+    again = run_here(tmp_path / "again", study=first.out / "manifest.json")
+    pd.testing.assert_frame_equal(numbers(first.metrics), numbers(again.metrics))
+
+
+@pytest.mark.parametrize(("shelves", "trained"), [(["records"], 0), (["records", "weights"], 1)])
+def test_a_truncated_file_is_computed_again(shelves, trained, run_here, numbers):
+    first = run_here()
+    for path in (path for shelf in shelves for path in (first.out / "store" / shelf).iterdir()):
+        os.truncate(path, path.stat().st_size - 9)
+    again = run_here()
+    assert (len(again.trained), len(again.evaluated)) == (trained, 1)
+    pd.testing.assert_frame_equal(numbers(first.metrics), numbers(again.metrics))
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_is_named_and_harms_nothing(code, run_here, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(code, os.strerror(code))
+
+    first = run_here()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", refuse)
+        with pytest.raises(StoreError, match=os.strerror(code)):
+            run_here(seeds=2)
+    assert not list(first.out.rglob("*.partial"))
+    pd.testing.assert_frame_equal(read_results(first.out).metrics, first.metrics)
+    assert run_here(seeds=2).trained == [("independent", 1)]
+
+
+def test_a_second_run_into_a_busy_folder_is_refused(cli, tiny_study, tmp_path):
+    with Store(tmp_path / "out").exclusive():
+        refused = cli("run", tiny_study, "--out", "out")
+    assert refused.status == 1
+    assert "Another run is writing" in refused.output
+
+
+def test_a_newer_format_is_refused(run_here):
+    path = run_here().out / "manifest.json"
+    path.write_text(json.dumps({"format": FORMAT + 1}))
+    for attempt in (run_here, lambda: read_results(path.parent)):
+        with pytest.raises(StoreError, match="Upgrade"):
+            attempt()
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
+    folder = Path(shutil.copytree(FIXTURES / f"format{version}", tmp_path / "old"))
+    results = read_results(folder)
+    stored = pd.read_csv(folder / "metrics.csv")
+    assert list(results.metrics["value"][: len(stored)]) == list(stored["value"])
+    assert len(results.pictures) == results.metrics["method"].nunique() == 2
+    assert "exact_ot" in rb.build_report([folder]).read_text()
+    samples = rb.sample(folder, 16, method="exact_ot", nfe=4)
+    assert samples == pytest.approx(np.load(folder / "samples.npy"), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression", "edit", "changes"),
+    [
+        ("def g(): return 1\nTABLE = {'a': g}", "TABLE['a']()", "TABLE['a'] = lambda: 2", True),
+        ("class Box: pass\nbox = Box()\nbox.by = 1", "box.by", "box.by = 2", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net.bias.data += 1", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net = copy.deepcopy(net)", False),
+        ("rng = 1", "ctx.rng", "rng = 2", False),
+        (
+            "import my_helpers",
+            "my_helpers.BY",
+            "(folder / 'my_helpers.py').write_text('BY = 2')",
+            True,
+        ),
+    ],
+)
+def test_a_notebook_class_follows_what_it_uses_and_nothing_else(
+    setup, expression, edit, changes, tmp_path, monkeypatch
+):
+    (tmp_path / "my_helpers.py").write_text("BY = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {"__name__": "__main__", "folder": tmp_path}
+    exec(f"import copy, torch, reflowbench as rb\n{setup}\n{FLIP.format(expression)}", names)
+    before = fingerprints.Fingerprints().of_class(names["Flip"])
+    exec(edit, names)
+    assert (fingerprints.Fingerprints().of_class(names["Flip"]) != before) == changes
