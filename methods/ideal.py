@@ -5,7 +5,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
-from reflowbench.core.terms import REFERENCE
+from reflowbench.core.terms import KNOWN_ANSWER
 from reflowbench.datasets._closed_forms import GaussianPair
 from reflowbench.plugins.dataset import Field
 
@@ -19,7 +19,7 @@ class Ideal(Method):
     epsilon: PositiveFloat | None = None
     absolute: bool = False
 
-    approach: ClassVar[str] = REFERENCE
+    approach: ClassVar[str] = KNOWN_ANSWER
 
     def unsuited(self, dataset: Dataset) -> str | None:
         return None if self.exact_field(dataset) else "its ideal field is not known"

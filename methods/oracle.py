@@ -3,14 +3,14 @@ from typing import ClassVar
 from torch import Tensor
 
 from reflowbench import Context, Dataset, Method
-from reflowbench.core.terms import REFERENCE
+from reflowbench.core.terms import KNOWN_ANSWER
 
 
 class Oracle(Method):
     """A reference: train on the true OT pairs, the best that the network can be given."""
 
     on_host: ClassVar[bool] = True
-    approach: ClassVar[str] = REFERENCE
+    approach: ClassVar[str] = KNOWN_ANSWER
 
     def unsuited(self, dataset: Dataset) -> str | None:
         return None if dataset.ot_map() else "its OT map is not known"

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from reflowbench.api.choosing import say
 from reflowbench.core.ode import solve
 from reflowbench.core.precision import full_precision
-from reflowbench.core.terms import FLAGS, NEITHER
+from reflowbench.core.terms import FLAGS, INDEPENDENT
 from reflowbench.dataio.splitting import split_rows
 from reflowbench.errors import InputError
 from reflowbench.evaluation.evaluate import evaluate
@@ -148,7 +148,7 @@ def measure(
     labels = {"dataset": "given", "dim": dataset.dimension, "training": "", "method": name}
     labels |= {
         "family": name,
-        "approach": NEITHER,
+        "approach": INDEPENDENT,
         "batch": None,
         "round": 0,
         "steps": 0,
@@ -158,7 +158,7 @@ def measure(
     if out:
         _write(Store(out), dataset, evaluation, labels, record)
     table = pd.DataFrame(metric_rows(labels, record), columns=list(METRIC_COLUMNS))
-    return table.fillna({"solver": "", "part": ""}).astype(METRIC_COLUMNS)
+    return table.fillna({"solver": "", "part": "", "sampler": ""}).astype(METRIC_COLUMNS)
 
 
 @torch.no_grad()

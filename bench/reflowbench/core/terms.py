@@ -1,12 +1,15 @@
 """The words that training, evaluation, the tables and the verdicts share."""
 
-SCORE = "score"
-# The sampling budgets that curves and verdicts know, and the most network calls that each allows.
-SAMPLING = {"1": 1, "4": 4, "many": 32}
-# Under `solver`: the converged solve, and a method's own `generate`.
-CONVERGED, OWN = "reference", "own"
-# Under `approach`: no coupling and no reflow, and a method that reads a data set's truth.
-NEITHER, REFERENCE = "neither", "reference"
+# The two judges of samples. The classifier's AUC is 0.5 where it cannot tell them from real rows.
+SCORE, CLASSIFIER = "score", "classifier_auc"
+# The network calls that a sampler is chosen for, and those of them at which verdicts are given.
+LADDER = (1, 2, 4, 8, 16, 32)
+SAMPLING = {"1": 1, "2": 2, "4": 4, "many": 32}
+# Under `solver`: the sampler that validation chose, the converged solve, and a method's own.
+CHOSEN, CONVERGED, OWN = "chosen", "reference", "own"
+# Under `approach`: plain flow matching, and a method that reads a data set's truth.
+INDEPENDENT, KNOWN_ANSWER = "independent", "known answer"
+
 FLAGS = {
     "above_floor": "the score stays far above its floor: the network has not learned the data",
     "strays": "some samples lie far from all of the data",
@@ -19,3 +22,5 @@ FLAGS = {
     "below_optimum": "the transport cost is below W2², so the flow misses the target",
     "copies": "samples lie closer to the training points than held-out data does",
 }
+# A good score that comes with one of these flags was not earned. Neither reads a held-out row.
+UNEARNED = frozenset({"copies", "condition"})

@@ -15,6 +15,7 @@ class Measurement:
     nfe: int | None = None
     t: float | None = None
     part: str | None = None
+    sampler: str | None = None
 
 
 def average(values: Tensor) -> tuple[float, float]:

@@ -129,6 +129,8 @@ class Method(Plugin):
     """Whether the coupling keeps the source independent of a condition that is a vector."""
     takes_step: ClassVar[bool] = False
     """Whether `loss` and `generate` tell the model the length of its step."""
+    learns_velocity: ClassVar[bool] = False
+    """Whether a model with a loss and a sampler of its own still gives the velocity at step 0."""
     prepares_on_sample: ClassVar[bool] = False
     """Whether, of a set of pictures, a few thousand are enough for `prepare`."""
     approach: ClassVar[str | None] = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reflowbench.api.verdict import STAND_IN, fewest_calls
-from reflowbench.core.terms import FLAGS, NEITHER, SAMPLING
+from reflowbench.core.terms import FLAGS, INDEPENDENT, SAMPLING
 from reflowbench.verdicts import wording
 from reflowbench.verdicts.contest import Outcome, Standing, Verdict
 from reflowbench.verdicts.estimates import listed, number
@@ -23,7 +23,7 @@ TERMS = {
     "steps": "calls of the network for one sample (NFE)",
 }
 APPROACHES = {
-    NEITHER: "plain flow matching, which pairs source and data at random",
+    INDEPENDENT: "plain flow matching, which pairs source and data at random",
     "coupling": "source and data are paired on purpose, as by optimal transport (OT), which "
     "finds the shortest pairs in each batch",
     "reflow": "training again on pairs that a first flow made",

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from reflowbench.core.terms import NEITHER, SCORE
+from reflowbench.core.terms import INDEPENDENT, SCORE
 from reflowbench.report.labels import name
 from reflowbench.verdicts.estimates import Estimate, difference
 from reflowbench.verdicts.faults import faults
@@ -46,7 +46,7 @@ def batch_ladder(case: Case) -> dict[int, Run]:
         if run.approach == "coupling" and run.batch:
             series[run.about.get("batch_series", run.method)][run.batch] = run
     ladder = max(series.values(), key=len, default={})
-    plain = [run for run in case.main_runs if run.approach == NEITHER]
+    plain = [run for run in case.main_runs if run.approach == INDEPENDENT]
     return ({1: plain[0]} if plain and ladder else {}) | ladder
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-FORMAT = 2
+FORMAT = 3
 METRICS, CURVES, DATASETS = "metrics.csv", "curves.csv", "datasets.csv"
 MANIFEST, PICTURES = "manifest.json", "pictures.npz"
 FILES = (MANIFEST, METRICS, CURVES, DATASETS, PICTURES)
@@ -37,6 +37,7 @@ METRIC_COLUMNS = {
     "nfe": "float64",
     "t": "float64",
     "part": "str",
+    "sampler": "str",
     "value": "float64",
     "stderr": "float64",
     "device": "str",

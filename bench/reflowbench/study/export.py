@@ -19,7 +19,7 @@ from reflowbench.study.manifest import manifest
 from reflowbench.study.plan import Plan
 
 Row = dict[str, Any]
-MEASURED = ("metric", "value", "stderr", "solver", "nfe", "t", "part")
+MEASURED = ("metric", "value", "stderr", "solver", "nfe", "t", "part", "sampler")
 PICTURES_KEPT = 400
 TABLES = {
     results.METRICS: results.METRIC_COLUMNS,

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from reflowbench.core.terms import NEITHER, REFERENCE
+from reflowbench.core.terms import INDEPENDENT, KNOWN_ANSWER
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.method import Method, ancestry, coupling_batch, defines, lineage
+from reflowbench.plugins.method import Method, ancestry, coupling_batch, lineage
 from reflowbench.plugins.specs import parse, spec_of
 
 MOST_FOLDERS = 16
@@ -38,9 +38,9 @@ def method_labels(method: Method) -> dict[str, Any]:
 
 
 def approach(method: Method) -> str:
-    """Each kind of remedy that has a hand in the method, such as "coupling + reflow"."""
+    """Each method that has a hand in this one, by name, such as "exact_ot + reflow"."""
     words = dict.fromkeys(filter(None, map(_own_approach, ancestry(method))))
-    return REFERENCE if REFERENCE in words else " + ".join(words) or NEITHER
+    return KNOWN_ANSWER if KNOWN_ANSWER in words else " + ".join(words) or INDEPENDENT
 
 
 def about_method(method: Method) -> dict[str, Any]:
@@ -58,9 +58,7 @@ def about_method(method: Method) -> dict[str, Any]:
 def _own_approach(method: Method) -> str:
     if method.approach is not None:
         return method.approach
-    taught = method.coupled_by and method.teacher()
-    own = taught or defines(method, "loss") or defines(method, "generate")
-    return method.name if own else "coupling" * bool(method.coupled_by)
+    return method.name
 
 
 def _root(method: Method) -> Method:

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from reflowbench.core.ode import SCHEMES
-from reflowbench.core.terms import CONVERGED, NEITHER, OWN, REFERENCE, SAMPLING, SCORE
+from reflowbench.core.terms import CONVERGED, INDEPENDENT, KNOWN_ANSWER, OWN, SAMPLING, SCORE
 from reflowbench.results.format import CELL, PictureKey, Results
 from reflowbench.verdicts.estimates import BySeed, Estimate, estimate
 
@@ -98,7 +98,7 @@ class Run:
 
     @property
     def is_reference(self) -> bool:
-        return self.approach == REFERENCE
+        return self.approach == KNOWN_ANSWER
 
     @property
     def warnings(self) -> list[str]:
@@ -107,7 +107,7 @@ class Run:
     @cached_property
     def complexity(self) -> tuple[int, int, int, int]:
         """Runs in order of how much there is to them."""
-        parts = 0 if self.approach == NEITHER else 1 + self.approach.count(" + ")
+        parts = 0 if self.approach == INDEPENDENT else 1 + self.approach.count(" + ")
         return parts, self.round, self.batch or 0, len(self.method)
 
     @property

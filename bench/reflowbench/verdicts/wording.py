@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reflowbench.core.terms import NEITHER
+from reflowbench.core.terms import INDEPENDENT
 from reflowbench.verdicts.contest import (
     MORE_SEEDS,
     OVERSPENT,
@@ -198,7 +198,7 @@ def _missed(verdict: Verdict) -> list[Run]:
 
 def _side(side: str) -> str:
     """Bare, “neither wins” would say that nothing does."""
-    return f"“{side}”" if side == NEITHER else side
+    return f"“{side}”" if side == INDEPENDENT else side
 
 
 def _sides(verdict: Verdict, runs: Sequence[Run]) -> str:

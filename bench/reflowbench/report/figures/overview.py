@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from reflowbench.core.terms import NEITHER, SAMPLING, SCORE
+from reflowbench.core.terms import INDEPENDENT, SAMPLING, SCORE
 from reflowbench.report.answer import Judged
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import brief, set_ticks
@@ -19,7 +19,7 @@ from reflowbench.verdicts.wording import STEPS, provisional
 
 TALLEST = 6.5
 GLOSS = {
-    NEITHER: "random pairs",
+    INDEPENDENT: "random pairs",
     "coupling": "minibatch OT",
     "reflow": "a flow's own pairs",
     "distil": "a one-step student",

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
-from reflowbench.core.terms import NEITHER
+from reflowbench.core.terms import INDEPENDENT
 from reflowbench.verdicts.runs import Case
 
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 HUES = ("#009e73", "#0072b2", "#d55e00", "#cc79a7", "#332288", "#e69f00", "#56b4e9", "#882255")
 INK, GREY = "#262626", "#8f8f8f"
 MARKERS = "osD^vPX<>pd"
-USUAL = (NEITHER, "coupling", "reflow", "coupling + reflow")
+USUAL = (INDEPENDENT, "coupling", "reflow", "coupling + reflow")
 FLOOR, GAUSSIAN = "floor", "fitted Gaussian"
 
 

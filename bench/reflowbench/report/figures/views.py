@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from reflowbench.core.terms import CONVERGED, NEITHER, OWN, SCORE
+from reflowbench.core.terms import CONVERGED, INDEPENDENT, OWN, SCORE
 from reflowbench.report.columns import BULK, PERCENTS, Column
 from reflowbench.report.figures.chart import PANELS_A_FIGURE, Chart, Panel, Points
 from reflowbench.report.figures.style import FLOOR, GAUSSIAN, HUES, INK, Look
@@ -30,7 +30,7 @@ def featured(case: Case, verdicts: list[Verdict]) -> Featured:
     rank = dict.fromkeys(found, MOST_SERIES)
     for place, side in (each for verdict in verdicts for each in enumerate(_standing(verdict))):
         rank[side] = min(rank[side], place)
-    sides = sorted(found, key=lambda side: (found[side].approach != NEITHER, rank[side]))
+    sides = sorted(found, key=lambda side: (found[side].approach != INDEPENDENT, rank[side]))
     return {side: found[side] for side in sorted(sides[:MOST_SERIES], key=lambda s: found[s].order)}
 
 

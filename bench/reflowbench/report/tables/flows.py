@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reflowbench.core.terms import NEITHER
+from reflowbench.core.terms import INDEPENDENT
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
 from reflowbench.report.tables.rows import about, by_run
@@ -64,7 +64,7 @@ def _is_ideal_of(ideal: Run, run: Run) -> bool:
         return False
     if settings := ideal.about.get("settings"):
         return run.approach == "coupling" and run.about.get("settings") == settings
-    return ideal.method == ideal.family and run.approach == NEITHER
+    return ideal.method == ideal.family and run.approach == INDEPENDENT
 
 
 def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iterator[Row]:
