@@ -11,7 +11,6 @@ from reflowbench.errors import InputError, unknown
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import includes, parse, resolve, spec_of
-from reflowbench.results.migrations import format1_flow
 from reflowbench.results.reader import read_manifest, read_results
 from reflowbench.study.keys import data_digest
 
@@ -59,8 +58,6 @@ def choose(
     stored = [data for data in manifest["datasets"] if data["fingerprint"] in trained]
     data, given = _dataset(stored, dataset, registry)
     flows = [flow for flow in manifest["flows"] if flow["data"] == data["fingerprint"]]
-    if manifest["format"] == 1:
-        flows = [format1_flow.entry(flow, manifest) for flow in flows]
     labels = {flow["training"] for flow in flows}
     if training is None:
         training = "" if "" in labels else _only(labels, "training")

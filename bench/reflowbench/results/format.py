@@ -9,11 +9,14 @@ pictures.npz   one seed's trajectories, sample images or column summaries, per m
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from reflowbench.errors import StoreError
 
 FORMAT = 3
 METRICS, CURVES, DATASETS = "metrics.csv", "curves.csv", "datasets.csv"
@@ -64,6 +67,7 @@ CURVE_COLUMNS = {name: METRIC_COLUMNS[name] for name in CELL} | {
 DATASET_COLUMNS = {
     name: METRIC_COLUMNS[name] for name in ("dataset", "dim", "metric", "batch", "value", "stderr")
 }
+TABLES = {METRICS: METRIC_COLUMNS, CURVES: CURVE_COLUMNS, DATASETS: DATASET_COLUMNS}
 
 PictureKey = tuple[str, int, str, str, int]
 Pictures = dict[PictureKey, dict[str, NDArray[Any]]]
@@ -89,3 +93,7 @@ def picture_members(pictures: Pictures) -> dict[str, NDArray[Any]]:
     entries = [(*key, name) for key, arrays in pictures.items() for name in arrays]
     arrays = (array for arrays in pictures.values() for array in arrays.values())
     return {"index": np.array(json.dumps(entries))} | {str(i): a for i, a in enumerate(arrays)}
+
+
+def damaged(path: Path, cause: Exception | str) -> StoreError:
+    return StoreError(f"Cannot read {path} ({cause}). Run the study again to rewrite it.")

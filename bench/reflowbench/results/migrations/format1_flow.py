@@ -10,14 +10,6 @@ from torch import Tensor, nn
 TIME_FEATURES, BOUND = 6, 4.0
 
 
-def entry(flow: dict[str, Any], manifest: dict[str, Any]) -> dict[str, Any]:
-    """One of the manifest's flows, with the keys that format 2 added."""
-    dim = next(data["dim"] for data in manifest["datasets"] if data["fingerprint"] == flow["data"])
-    network = manifest["study"]["training"]["network"]
-    added = {"training": "", "spec": flow["method"], "own_sampler": False, "network": network}
-    return flow | added | {"inputs": {"dim": dim}}
-
-
 def tensors(data: bytes, group: str) -> dict[str, Tensor]:
     stored = safetensors.torch.load(data).items()
     return {path.partition("/")[2]: x for path, x in stored if path.startswith(f"{group}/")}

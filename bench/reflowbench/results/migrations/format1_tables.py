@@ -1,18 +1,32 @@
-"""The tables of a format 1 folder in today's columns.
+"""The tables of a format 1 folder as format 2 had them.
 
-Format 1 did not store a method's approach or series, so here, and only here, specs are parsed.
+Format 1 did not store a method's approach or series, so they are read off its spec.
 """
 
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from reflowbench.results.format import DATASETS, METRICS, Results, damaged
+
 NEW_COLUMNS = {"training": "", "approach": "", "part": "", "budget": None, "seconds_wall": None}
 STAND_IN = "mmd"
 CELL = ["dataset", "dim", "method", "steps", "seed"]
+
+
+def upgraded(old: Results, folder: Path) -> Results:
+    runs = set(old.metrics[CELL[:-1]].itertuples(index=False))
+    pictured = {(dataset, dim, method, steps) for dataset, dim, _, method, steps in old.pictures}
+    if _metrics_are_cut(old.metrics) or pictured - runs:
+        raise damaged(folder / METRICS, "its last rows are missing")
+    if _datasets_are_cut(old.datasets, old.manifest):
+        raise damaged(folder / DATASETS, "its last rows are missing")
+    return replace(old, metrics=metrics(old.metrics))
 
 
 def metrics(table: pd.DataFrame) -> pd.DataFrame:
@@ -39,7 +53,15 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         }
         for spec in old.get("methods", {})
     }
-    return old | {"command": "run", "about_methods": about, "score_is": STAND_IN}
+    flows = [_flow(flow, old) for flow in old.get("flows", [])]
+    return old | {"command": "run", "about_methods": about, "score_is": STAND_IN, "flows": flows}
+
+
+def _flow(flow: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    dim = next(data["dim"] for data in old["datasets"] if data["fingerprint"] == flow["data"])
+    network = old["study"]["training"]["network"]
+    added = {"training": "", "spec": flow["method"], "own_sampler": False, "network": network}
+    return flow | added | {"inputs": {"dim": dim}}
 
 
 def picture_index(members: Iterable[str]) -> dict[str, list[Any]]:
@@ -48,7 +70,7 @@ def picture_index(members: Iterable[str]) -> dict[str, list[Any]]:
     return {member: [*name[:2], "", *name[2:]] for member, name in named.items()}
 
 
-def metrics_are_cut(table: pd.DataFrame) -> bool:
+def _metrics_are_cut(table: pd.DataFrame) -> bool:
     """No count of rows was kept, but a cell's last rows are known."""
     if table.empty:
         return False
@@ -61,7 +83,7 @@ def metrics_are_cut(table: pd.DataFrame) -> bool:
     return bool((closing | shared) - own - {"npe", "copy_ratio", "solver_order"})
 
 
-def datasets_are_cut(table: pd.DataFrame, old: dict[str, Any]) -> bool:
+def _datasets_are_cut(table: pd.DataFrame, old: dict[str, Any]) -> bool:
     """Each data set's rows end with the largest batch of the sweep."""
     largest = old["study"].get("evaluation", {}).get("sweep_batch", 0)
     return not table.empty and not 2 * table["batch"].iloc[-1] > largest
