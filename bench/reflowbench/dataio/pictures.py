@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from reflowbench.core.folders import is_output
+from reflowbench.core.folders import files_under
 from reflowbench.dataio.images import ImageShape
 from reflowbench.dataio.table import check_size, listing
 from reflowbench.errors import InputError
@@ -46,7 +46,7 @@ class _Header(NamedTuple):
 
 
 def read_folder(folder: Path, side: int | None) -> Pictures:
-    files = list(_files(folder))
+    files = list(files_under(folder, skip=lambda name: name[0] == "."))
     paths = [path for path in files if path.suffix.lower() in ENDINGS]
     if not paths:
         raise InputError(f"{folder} is a folder with no pictures ({', '.join(ENDINGS)}) in it.")
@@ -84,22 +84,6 @@ def resized(pictures: NDArray[Any], side: int) -> NDArray[Any]:
         )
     shape = (side, side, image.channels) if image.channels_last else (image.channels, side, side)
     return result.reshape(len(result), *shape[: pictures.ndim - 1])
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    """In a fixed order, without hidden files, macOS's litter and results folders."""
-    seen = set()
-    for place, folders, names in os.walk(folder, followlinks=True, onerror=_unreadable):
-        if os.path.realpath(place) in seen or (is_output(names) and Path(place) != folder):
-            folders.clear()
-            continue
-        seen.add(os.path.realpath(place))
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        yield from (Path(place, name) for name in sorted(names) if name[0] != ".")
-
-
-def _unreadable(error: OSError) -> None:
-    raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
 
 
 @contextmanager

@@ -17,7 +17,7 @@ import joblib
 import torch
 
 import reflowbench
-from reflowbench.core.folders import is_output
+from reflowbench.core.folders import LITTER, files_under
 from reflowbench.dataio.packed import Packed
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset
@@ -28,8 +28,6 @@ from reflowbench.study.syntax import behaviour, outline
 PACKAGE = Path(reflowbench.__file__).parent
 # Wording and discovery, which no number depends on.
 INERT = ("errors", "results.migrations.format1_tables", "plugins.catalogue", "transport.memory")
-# What tools leave in a folder of data.
-LITTER = {".git", ".DS_Store", ".ipynb_checkpoints", "__pycache__"}
 
 
 def digest(*parts: object) -> str:
@@ -307,14 +305,5 @@ def _files_under(value: object) -> dict[str, Path]:
     root = os.path.expanduser(value)
     if not os.path.isdir(root):
         return {}
-    files: dict[str, Path] = {}
-    seen = set()
-    for place, folders, names in os.walk(root, followlinks=True):
-        if (place != root and is_output(names)) or os.path.realpath(place) in seen:
-            folders.clear()
-            continue
-        seen.add(os.path.realpath(place))
-        folders[:] = sorted(set(folders) - LITTER)
-        paths = (Path(place, name) for name in set(names) - LITTER)
-        files |= {path.relative_to(root).as_posix(): path for path in paths if path.is_file()}
-    return files
+    paths = filter(Path.is_file, files_under(Path(root)))
+    return {path.relative_to(root).as_posix(): path for path in paths}
