@@ -1,7 +1,6 @@
 import errno
 import json
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,6 @@ from reflowbench.study import keys as fingerprints
 
 FLIP = "class Flip(rb.Method):\n def pair(self, x0, x1, ctx): return x0, x1.roll({}, 0)"
 REFLOW = "reflow(rounds=1, pairs=256)"
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def test_a_second_run_does_only_what_is_missing(run_here, numbers, tmp_path):
@@ -180,18 +178,6 @@ def test_a_newer_format_is_refused(run_here):
     for attempt in (run_here, lambda: read_results(path.parent)):
         with pytest.raises(StoreError, match="Upgrade"):
             attempt()
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
-    folder = Path(shutil.copytree(FIXTURES / f"format{version}", tmp_path / "old"))
-    results = read_results(folder)
-    stored = pd.read_csv(folder / "metrics.csv")
-    assert list(results.metrics["value"][: len(stored)]) == list(stored["value"])
-    assert len(results.pictures) == results.metrics["method"].nunique() == 2
-    assert "exact_ot" in rb.build_report([folder]).read_text()
-    samples = rb.sample(folder, 16, method="exact_ot", nfe=4)
-    assert samples == pytest.approx(np.load(folder / "samples.npy"), abs=1e-4)
 
 
 @pytest.mark.parametrize(

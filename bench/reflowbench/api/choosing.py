@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reflowbench.api.verdict import default_choice
+from reflowbench.datasets.file import File
 from reflowbench.errors import InputError, unknown
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.registry import Registry
@@ -99,9 +100,10 @@ def _dataset(stored: list[Entry], given: Any, registry: Registry) -> tuple[Entry
         for data in stored
         if parse(data["dataset"]) == label and getattr(dataset, "dim", data["dim"]) == data["dim"]
     ]
+    if not found and dataset.name == File.name:
+        found = [data for data in stored if data.get("takes_any_file")]
     if not found and (content := data_digest(dataset)):
-        # A format 1 hash is checked when its units are rebuilt.
-        found = [data for data in stored if data["data"] == content or "protocol" not in data]
+        found = [data for data in stored if data["data"] == content]
     if len(found) != 1:
         raise unknown("data set", spec_of(dataset), (data["spec"] for data in stored))
     return found[0], dataset

@@ -2,7 +2,7 @@
 
 A ledger beside the files holds the hash of each. A hash is entered before its file appears, so a
 killed writer leaves nothing unaccounted for. A file that seems to be ours and has no hash to prove
-it, such as a truncated table or a report of format 1, is copied to earlier/ before it is replaced.
+it, such as a truncated table, is copied to earlier/ before it is replaced.
 Any other file that is in the way is refused, and so is a link.
 """
 
@@ -20,17 +20,18 @@ from typing import IO, Any, Literal, Self
 from reflowbench.core.folders import REPORT_LEDGER, RESULTS_LEDGER
 from reflowbench.errors import StoreError
 from reflowbench.results.format import FILES, MANIFEST
+from reflowbench.results.migrations import OLDER_OPENINGS, upgraded_ledger
 
 LOCK, STORE, EARLIER = ".lock", "store", "earlier"
 SHELVES = ("records", "weights", "checkpoints", "data")
 PARTIAL = ".reflowbench.partial"
 REPORT_FILE = re.compile(r"report\.(html|md)|tables/[^/]+\.(csv|md|tex)|figures/[^/]+\.(png|pdf)")
 
-# How a results file of any format begins, by its ending.
+# How a results file begins, by its ending.
 _OPENINGS = {
-    ".json": rb'\{\s*"format": \d+,\s*"name": ".*",\s*"(identity|study)": ',
-    ".csv": rb"dataset,dim,((training,)?method,(family|steps),|metric,batch,value,stderr)",
-    ".npz": rb'(?s)PK\x03\x04.{26}(index\.npy|\[")|PK\x05\x06',
+    ".json": rb'\{\s*"format": \d+,\s*"name": ".*",\s*"identity": ',
+    ".csv": rb"dataset,dim,(training,method,(family|steps),|metric,batch,value,stderr)",
+    ".npz": rb"(?s)PK\x03\x04.{26}index\.npy|PK\x05\x06",
 }
 
 
@@ -40,7 +41,7 @@ class Ledger:
 
     path: Path
     hashes: dict[str, list[str]] = field(default_factory=dict)
-    """The contents that each file may have. Format 1 listed a report's files with none."""
+    """The contents that each file may have. With none, it is ours but may have been edited."""
     inputs: str = ""
     """What the files were made from, once all of them are written."""
 
@@ -51,9 +52,8 @@ class Ledger:
         if not _is_plain_file(path):
             raise _in_the_way([path])
         try:
-            entry = json.loads(path.read_bytes())
-            known = entry.get("hashes", {})
-            hashes = {name: list(known.get(name, ())) for name in entry["files"]}
+            entry = upgraded_ledger(json.loads(path.read_bytes()))
+            hashes = {name: list(known) for name, known in entry["hashes"].items()}
             return cls(path, hashes, entry["inputs"])
         except (ValueError, KeyError, TypeError, AttributeError):
             raise _in_the_way([path]) from None
@@ -187,7 +187,7 @@ def _unproven_results(ledger: Ledger, names: Iterable[str]) -> list[str]:
     def seems_ours(name: str) -> bool:
         if ledger.hashes.get(name):
             return _opens_as_ours(folder / name) or (folder / name).stat().st_size == 0
-        # Format 1 had no ledger. Its runs took the lock first and wrote the manifest last.
+        # With no ledger, a lookalike is ours only beside a run's lock or its manifest.
         had_a_run = _opens_as_ours(folder / MANIFEST) or (folder / LOCK).exists()
         return had_a_run and not ledger.path.exists() and _opens_as_ours(folder / name)
 
@@ -215,7 +215,8 @@ def _opens_as_ours(path: Path) -> bool:
     if not _is_plain_file(path):
         return False
     with path.open("rb") as file:
-        return re.match(_OPENINGS[path.suffix], file.read(4096)) is not None
+        opening = file.read(4096)
+    return any(re.match(known[path.suffix], opening) for known in (_OPENINGS, OLDER_OPENINGS))
 
 
 def _keep_copies(folder: Path, names: list[str]) -> None:

@@ -22,7 +22,7 @@ from reflowbench.dataio.text import decoded
 from reflowbench.errors import InputError, unknown
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.specs import MAX_CELLS
-from reflowbench.results.migrations.format1_study import upgraded_study
+from reflowbench.results.migrations import upgraded_manifest
 from reflowbench.study.presets import study_file
 from reflowbench.training.protocol import DEFAULT_STEPS, Settings, Training
 
@@ -129,8 +129,7 @@ def _read(path: Path) -> dict[str, Any]:
         if path.suffix != ".json":
             # TOML allows neither a lone CR nor the no-break spaces of text copied from a page.
             return tomllib.loads("\n".join(text.splitlines()).replace("\xa0", " "))
-        manifest = json.loads(text)
-        return upgraded_study(manifest["study"]) if manifest["format"] == 1 else manifest["study"]
+        return upgraded_manifest(json.loads(text))["study"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read the study {path}: {error}") from error
 

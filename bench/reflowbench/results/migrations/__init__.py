@@ -1,6 +1,7 @@
 """All that knows of older formats. A folder is converted as it is opened, and never written to.
 
-This module converts manifests and tables, one format after the other, and needs no torch.
+This module converts manifests and tables, one format after the other, and needs no torch. `flows`
+opens their trained flows.
 """
 
 import json
@@ -11,6 +12,13 @@ from typing import Any
 
 from reflowbench.results.format import CURVES, METRIC_COLUMNS, METRICS, TABLES, Results
 from reflowbench.results.migrations import format1_tables, format2_tables
+
+# How an older results file may begin, by its ending, where that differs from today's.
+OLDER_OPENINGS = format1_tables.OPENINGS
+
+
+def upgraded_ledger(entry: dict[str, Any]) -> dict[str, Any]:
+    return format1_tables.ledger(entry)
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:

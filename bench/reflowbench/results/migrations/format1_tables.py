@@ -16,6 +16,11 @@ from reflowbench.results.format import DATASETS, METRICS, Results, damaged
 
 NEW_COLUMNS = {"training": "", "approach": "", "part": "", "budget": None, "seconds_wall": None}
 STAND_IN = "mmd"
+OPENINGS = {
+    ".json": rb'\{\s*"format": 1,\s*"name": ".*",\s*"study": ',
+    ".csv": rb"dataset,dim,method,family,",
+    ".npz": rb'(?s)PK\x03\x04.{26}\["',
+}
 CELL = ["dataset", "dim", "method", "steps", "seed"]
 
 
@@ -26,10 +31,10 @@ def upgraded(old: Results, folder: Path) -> Results:
         raise damaged(folder / METRICS, "its last rows are missing")
     if _datasets_are_cut(old.datasets, old.manifest):
         raise damaged(folder / DATASETS, "its last rows are missing")
-    return replace(old, metrics=metrics(old.metrics))
+    return replace(old, metrics=_metrics(old.metrics))
 
 
-def metrics(table: pd.DataFrame) -> pd.DataFrame:
+def _metrics(table: pd.DataFrame) -> pd.DataFrame:
     methods = table.drop_duplicates("method").itertuples()
     approaches = {row.method: _approach(row.method, row.round, row.batch) for row in methods}
     table = table.assign(**NEW_COLUMNS).assign(
@@ -54,7 +59,31 @@ def manifest(old: dict[str, Any]) -> dict[str, Any]:
         for spec in old.get("methods", {})
     }
     flows = [_flow(flow, old) for flow in old.get("flows", [])]
-    return old | {"command": "run", "about_methods": about, "score_is": STAND_IN, "flows": flows}
+    # A file's hash is checked when its units are rebuilt, and cannot be compared before.
+    datasets = [
+        data | {"takes_any_file": data["spec"].startswith("file(")} for data in old["datasets"]
+    ]
+    return old | {
+        "command": "run",
+        "study": _study(old["study"]),
+        "datasets": datasets,
+        "about_methods": about,
+        "flows": flows,
+        "score_is": STAND_IN,
+        "least_margin": 0.001,
+    }
+
+
+def _study(study: dict[str, Any]) -> dict[str, Any]:
+    """Its `steps` counted steps a stage, and it had controls, which no study needs now."""
+
+    def without_controls(block: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in block.items() if key != "controls"}
+
+    return without_controls(study) | {
+        "extra": [without_controls(block) for block in study.get("extra", [])],
+        "training": study.get("training", {}) | {"equal": "steps"},
+    }
 
 
 def _flow(flow: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
@@ -89,6 +118,11 @@ def _datasets_are_cut(table: pd.DataFrame, old: dict[str, Any]) -> bool:
     return not table.empty and not 2 * table["batch"].iloc[-1] > largest
 
 
+def ledger(entry: dict[str, Any]) -> dict[str, Any]:
+    """A report's list of its files had no hashes."""
+    return {"hashes": {name: [] for name in entry["files"]}} | entry
+
+
 def _approach(spec: str, rounds: int, batch: float) -> str:
     lineage = re.findall(r"(?:^|\bbase=)(\w+)", spec)
     if {"ideal", "oracle"} & set(lineage):
@@ -100,9 +134,5 @@ def _approach(spec: str, rounds: int, batch: float) -> str:
 
 
 def _teacher(spec: str) -> str | None:
-    found = re.fullmatch(r"reflow\((?:base=(.*), )?rounds=(\d+)(.*)\)", spec)
-    if not found:
-        return None
-    if (rounds := int(found[2])) == 1:
-        return found[1] or "independent"
-    return f"{spec[: found.start(2)]}{rounds - 1}{spec[found.end(2) :]}"
+    found = re.fullmatch(r"reflow\((?:base=(.*), )?rounds=\d+.*\)", spec)
+    return (found[1] or "independent") if found else None

@@ -5,18 +5,19 @@ choice of columns, split and standardisation, bit for bit. Never improve it.
 """
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from reflowbench.dataio.codec import Codec, Points
 from reflowbench.dataio.read import read
-from reflowbench.dataio.rows import pick
-from reflowbench.dataio.table import Floats, Rows, Table
 from reflowbench.errors import InputError
+from reflowbench.results.migrations.format2_codec import OlderCodec
+
+Floats, Rows = NDArray[np.float64], NDArray[np.intp]
 
 ID_WORDS = re.compile(r"id|idx|index|row|rownum|rowname|rowid|barcode|obs|no|nr")
 LABEL_WORDS = re.compile(
@@ -25,7 +26,36 @@ LABEL_WORDS = re.compile(
 )
 
 
-def format1_data(options: dict[str, Any], dim: int, digest: str) -> tuple[Codec, Points | None]:
+class Table(NamedTuple):
+    name: str
+    names: list[str]
+    numbers: NDArray[Any]
+    """Every row, with NaN where a cell is no number."""
+    text: Callable[[int], NDArray[Any]]
+    """A column's cells as they were written."""
+    named: bool
+    image_shape: tuple[int, ...] | None
+
+
+def _read(data: Any, role: str, options: dict[str, Any]) -> Table:
+    """Today's reader will do, since the hash shows whether it finds the same numbers."""
+    layout: dict[str, Any] = {
+        x: options.get(x) for x in ("delimiter", "decimal", "header", "array")
+    }
+    table = read(data, role, **layout)
+    return Table(
+        table.name,
+        table.names,
+        table.numbers,
+        lambda column: table.text(column, np.arange(len(table))),
+        table.named,
+        table.image_shape,
+    )
+
+
+def format1_data(
+    options: dict[str, Any], dim: int, digest: str
+) -> tuple[OlderCodec, NDArray[np.float32] | None]:
     """The flow's codec and, if it started from data, the source's held-out rows.
 
     `options` are the fields of the stored `file(...)` spec, and `digest` is its `data` hash.
@@ -33,6 +63,8 @@ def format1_data(options: dict[str, Any], dim: int, digest: str) -> tuple[Codec,
     sides = _sides(options)
     table = sides[0][0]
     changed = InputError(f"The data of {table.name} have changed since the flow was trained.")
+    if not all(len(rows) for _, rows in sides):
+        raise changed
     names, matrices = _features(sides, options)
     if not all(m.shape[1] == len(names) > 0 and np.isfinite(m).all() for m in matrices):
         raise changed
@@ -46,31 +78,24 @@ def format1_data(options: dict[str, Any], dim: int, digest: str) -> tuple[Codec,
     unit = (np.array([[0.0], [1.0]]) * kept * scale + centre).reshape(2, *shape)
     if kept.sum() != dim or joblib.hash([*arrays[2:], *arrays[:2], unit]) != digest:
         raise changed
-    units = (
-        "Values are standardised by the mean and standard deviation of the training rows."
-        if standardise
-        else "Values are in the data's own units."
-    )
-    return Codec.affine(centre, scale * kept, names, shape, units), arrays[3] if arrays[
-        2:
-    ] else None
+    source = arrays[3] if arrays[2:] else None
+    return OlderCodec.affine(centre, scale * kept, names, shape), source
 
 
 def _sides(options: dict[str, Any]) -> list[tuple[Table, Rows]]:
-    layout: dict[str, Any] = {
-        name: options.get(name) for name in ("delimiter", "decimal", "header", "array")
-    }
     sides = []
     for role in ("target", "source"):
         value = options.get(f"{role}_value")
         if options.get(role) is not None:
-            table = read(options[role], role, **layout)
+            table = _read(options[role], role, options)
         elif value is None:
             break
-        rows = np.arange(len(table))
-        if value is not None:
-            rows = pick(table, rows, options["by"], value, f"{role}-value")
-        sides.append((table, rows))
+        picked = np.full(len(table.numbers), value is None)
+        if value is not None and options["by"] in table.names:
+            by, text = table.names.index(options["by"]), str(value).strip()
+            number = pd.to_numeric(text.replace(",", "."), errors="coerce")
+            picked = (table.text(by) == text) | (table.numbers[:, by] == number)
+        sides.append((table, np.flatnonzero(picked)))
     return sides
 
 
@@ -96,10 +121,11 @@ def _features(
             ]
         )
     names = chosen[0]
-    matrices = [
-        table.values(rows, table.find(names if set(own) == set(names) else own, "columns")[1])
-        for (table, rows), own in zip(sides, chosen, strict=True)
-    ]
+    matrices = []
+    for (table, rows), own in zip(sides, chosen, strict=True):
+        position = {name: j for j, name in enumerate(table.names)}
+        columns = np.array([position[x] for x in (names if set(own) == set(names) else own)], int)
+        matrices.append(table.numbers[rows[:, None], columns].astype(np.float64))
     if automatic and not sides[0][0].image_shape and len(chosen[-1]) == len(names):
         lone = _lone_label(np.concatenate(matrices))
         if lone is not None and names[lone] not in wanted:
@@ -108,7 +134,7 @@ def _features(
 
 
 def _is_id_or_label(table: Table, name: str) -> bool:
-    values = table.numbers[:, table.position[name]].astype(np.float64)
+    values = table.numbers[:, table.names.index(name)].astype(np.float64)
     values = values[np.isfinite(values)]
     whole, few, distinct = _traits(values)
     steps = np.diff(values)
