@@ -220,7 +220,9 @@ def test_the_data_shelf_keeps_its_entries_apart(tmp_path):
     assert store.metadata("weights", KEY) is None
 
 
-@pytest.mark.parametrize("name", ["transport/exact/a.py", "verdicts/a.py", "results/migrations/a.py"])
+@pytest.mark.parametrize(
+    "name", ["transport/exact/a.py", "verdicts/a.py", "results/migrations/a.py"]
+)
 def test_a_report_is_built_again_when_its_code_changes(name, tmp_path, monkeypatch):
     monkeypatch.setattr(stamp, "PACKAGE", tmp_path)
     put(tmp_path, name, "a = 1")

@@ -9,7 +9,6 @@ import pytest
 
 import reflowbench as rb
 from reflowbench.errors import StoreError
-from reflowbench.plugins.registry import Registry
 from reflowbench.results.format import FORMAT
 from reflowbench.results.reader import read_results
 from reflowbench.results.store import Store
@@ -68,23 +67,6 @@ def test_editing_a_plugin_redoes_it_and_its_students_alone(run_here, write):
     assert len(after.metrics) == len(before.metrics)
 
 
-@pytest.mark.parametrize(
-    ("name", "file"), [("shift", "shift.py"), ("shifts", "shifts/__init__.py")]
-)
-def test_editing_what_a_plugin_imports_redoes_it(name, file, write, tmp_path):
-    def key():
-        cls = Registry([path]).find("method", "flip")
-        return fingerprints.Fingerprints().of_class(cls)
-
-    path = write("p.py", f"from {name} import BY\n" + FLIP.format("BY"))
-    (tmp_path / file).parent.mkdir(exist_ok=True)
-    write(file, "BY = 1")
-    before = key()
-    assert key() == before
-    write(file, "BY = 2")
-    assert key() != before
-
-
 def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run_here):
     def cell(shift, expression="by()"):
         names = {"rb": rb, "__name__": "__main__"}
@@ -99,7 +81,7 @@ def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run_here):
     [
         ("training/stepper.py", 2, 2),
         ("transport/exact/dense/auction.py", 1, 2),
-        ("analysis/two_sample.py", 0, 2),
+        ("estimators/two_sample.py", 0, 2),
         ("report/build.py", 0, 0),
     ],
 )
@@ -178,31 +160,3 @@ def test_a_newer_format_is_refused(run_here):
     for attempt in (run_here, lambda: read_results(path.parent)):
         with pytest.raises(StoreError, match="Upgrade"):
             attempt()
-
-
-@pytest.mark.parametrize(
-    ("setup", "expression", "edit", "changes"),
-    [
-        ("def g(): return 1\nTABLE = {'a': g}", "TABLE['a']()", "TABLE['a'] = lambda: 2", True),
-        ("class Box: pass\nbox = Box()\nbox.by = 1", "box.by", "box.by = 2", True),
-        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net.bias.data += 1", True),
-        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net = copy.deepcopy(net)", False),
-        ("rng = 1", "ctx.rng", "rng = 2", False),
-        (
-            "import my_helpers",
-            "my_helpers.BY",
-            "(folder / 'my_helpers.py').write_text('BY = 2')",
-            True,
-        ),
-    ],
-)
-def test_a_notebook_class_follows_what_it_uses_and_nothing_else(
-    setup, expression, edit, changes, tmp_path, monkeypatch
-):
-    (tmp_path / "my_helpers.py").write_text("BY = 1")
-    monkeypatch.syspath_prepend(tmp_path)
-    names = {"__name__": "__main__", "folder": tmp_path}
-    exec(f"import copy, torch, reflowbench as rb\n{setup}\n{FLIP.format(expression)}", names)
-    before = fingerprints.Fingerprints().of_class(names["Flip"])
-    exec(edit, names)
-    assert (fingerprints.Fingerprints().of_class(names["Flip"]) != before) == changes

@@ -11,9 +11,8 @@ import pytest
 import reflowbench as rb
 from reflowbench.plugins.loading import load_file
 from reflowbench.results.store import Store
-from reflowbench.study import keys as fingerprints
+from reflowbench.study import syntax
 from reflowbench.study.keys import Fingerprints
-from reflowbench.study.syntax import outline
 
 
 def put(folder, files):
@@ -51,7 +50,7 @@ UNUSED = ["bench/reflowbench/a/b/other.py", "bench/reflowbench/errors.py", "netw
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     put(tmp_path, PACKAGE_FILES | dict.fromkeys(UNUSED, ""))
-    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path / "bench/reflowbench")
+    monkeypatch.setattr(syntax, "PACKAGE", tmp_path / "bench/reflowbench")
     return lambda: Fingerprints().of_module("reflowbench.a.b.entry")
 
 
@@ -68,7 +67,7 @@ def test_an_installed_copy_has_the_keys_of_a_checkout(checkout, tmp_path, monkey
     before, installed = checkout(), tmp_path / "lib/site-packages/reflowbench"
     shutil.copytree(tmp_path / "bench/reflowbench", installed)
     shutil.copytree(tmp_path / "networks", installed / "networks", dirs_exist_ok=True)
-    monkeypatch.setattr(fingerprints, "PACKAGE", installed)
+    monkeypatch.setattr(syntax, "PACKAGE", installed)
     assert checkout() == before
 
 
@@ -188,17 +187,46 @@ def test_the_same_words_in_another_structure_are_other_code(one, other, key):
     assert key(start + one) != key(start + other)
 
 
-def test_a_field_that_a_newer_python_adds_changes_no_key(monkeypatch):
-    class FunctionDef(ast.FunctionDef):
-        _fields = (*ast.FunctionDef._fields, "novelties", "novelty")
-        novelties, novelty = [], None
+@pytest.mark.parametrize(
+    ("line", "changes"),
+    [
+        ("def f(self, x): raise ValueError({})", False),
+        ("def f(self, x): assert x, {}", False),
+        ("def unsuited(self, x): return {}", False),
+        ("def f(self, x): return embed({})", True),
+    ],
+)
+def test_a_plugins_messages_change_no_key_but_its_other_text_does(line, changes, tmp_path):
+    def key(text):
+        put(tmp_path, {"plugin.py": f"class Thing:\n {line.format(text)}"})
+        return Fingerprints().of_class(load_file(tmp_path / "plugin.py").Thing)
 
-    before, tree = outline("def f(): return 1"), ast.parse("def f(): return 1")
-    tree.body[0].__class__ = FunctionDef
-    with monkeypatch.context() as patch:
-        patch.setattr(ast, "parse", lambda source: tree)
-        after = outline.__wrapped__("")
-    assert after == before
+    assert (key("'this is too large'") != key("f'{x} is far too large.'")) == changes
+
+
+def test_the_packages_notes_change_no_key_but_its_names_do(checkout, tmp_path):
+    def key(note, name):
+        put(tmp_path, {"bench/reflowbench/a/far.py": f"say({note})\nstream({name!r})"})
+        return checkout()
+
+    before = key("'Left out some rows.'", "held-out pairs")
+    assert key("f'{n} rows were dropped.'", "held-out pairs") == before
+    assert key("'Left out some rows.'", "held-out points") != before
+
+
+def test_no_text_that_decides_a_number_passes_for_a_message():
+    takes_text = {"stream", "rng", "einsum", "Measurement", "record", "parse", "resolve", "query"}
+    texts = [
+        argument.value
+        for path in syntax.PACKAGE.rglob("*.py")
+        if path.parent.name in ("training", "evaluation", "metrics", "estimators", "plugins")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in takes_text
+        for argument in node.args
+        if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
+    ]
+    assert "validation" in texts
+    assert not [*filter(syntax.PROSE.search, texts)]
 
 
 @pytest.mark.parametrize(
@@ -284,3 +312,42 @@ def test_a_builtin_has_one_key_whether_it_is_imported_or_run_from_its_file():
     assert Fingerprints().of_class(loaded.Independent) == Fingerprints().of_class(
         module.Independent
     )
+
+
+FLIP = "class Flip(rb.Method):\n def pair(self, x0, x1, ctx): return x0, x1.roll({}, 0)"
+
+
+@pytest.mark.parametrize(
+    ("setup", "expression", "edit", "changes"),
+    [
+        ("def g(): return 1\nTABLE = {'a': g}", "TABLE['a']()", "TABLE['a'] = lambda: 2", True),
+        ("class Box: pass\nbox = Box()\nbox.by = 1", "box.by", "box.by = 2", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net.bias.data += 1", True),
+        ("net = torch.nn.Linear(2, 2)", "net(x0)", "net = copy.deepcopy(net)", False),
+        ("class A:\n def __len__(s): return 1", "len(A())", "A.__len__ = lambda s: 2", True),
+        ("g = functools.partial(max, 1)", "g(0)", "g = functools.partial(max, 2)", True),
+        ("g = functools.cache(lambda: 1)", "g()", "g = functools.cache(lambda: 2)", True),
+        ("g = functools.cache(lambda: 1)", "g()", "g()", False),
+        ("me = None", "me", "me = Flip()", True),
+        ("rng = 1", "ctx.rng", "rng = 2", False),
+        (
+            "import my_helpers",
+            "my_helpers.BY",
+            "(folder / 'my_helpers.py').write_text('BY = 2')",
+            True,
+        ),
+    ],
+)
+def test_a_notebook_class_follows_what_it_uses_and_nothing_else(
+    setup, expression, edit, changes, tmp_path, monkeypatch
+):
+    (tmp_path / "my_helpers.py").write_text("BY = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {"__name__": "__main__", "folder": tmp_path}
+    exec(
+        f"import copy, functools, torch, reflowbench as rb\n{setup}\n{FLIP.format(expression)}",
+        names,
+    )
+    before = Fingerprints().of_class(names["Flip"])
+    exec(edit, names)
+    assert (Fingerprints().of_class(names["Flip"]) != before) == changes

@@ -2,32 +2,32 @@
 
 import dis
 import hashlib
+import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import MISSING
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from functools import cache, partial
-from importlib.util import decode_source, find_spec
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import joblib
+import numpy as np
 import torch
 
-import reflowbench
-from reflowbench.core.folders import LITTER, files_under
+from reflowbench.core.folders import files_under
 from reflowbench.dataio.packed import Packed
 from reflowbench.plugins.base import Plugin
 from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset
 from reflowbench.plugins.loading import loaded_source
 from reflowbench.results.ownership import file_hash
-from reflowbench.study.syntax import behaviour, outline
+from reflowbench.study.syntax import PACKAGE as PACKAGE
+from reflowbench.study.syntax import Sources, solvers
 
-PACKAGE = Path(reflowbench.__file__).parent
-# Wording and discovery, which no number depends on.
-INERT = ("errors", "results.migrations.format1_tables", "plugins.catalogue", "transport.memory")
+_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
 
 
 def digest(*parts: object) -> str:
@@ -51,259 +51,143 @@ class Fingerprints:
     """Remembers what it has read, so make a new one for each run."""
 
     def __init__(self) -> None:
-        self.of_class: Callable[[type], str] = cache(self._of_class)
-        self.of_module: Callable[[str], str] = cache(self._of_module)
-        self._source = cache(lambda path: decode_source(path.read_bytes()))
-        self._locate = cache(_locate)
-        self._file = cache(file_hash)
+        self.of_class: Callable[[type], str] = cache(lambda cls: digest(self._of(cls, {})))
+        self._sources, self._hash = Sources(), cache(file_hash)
+        self._of_home = cache(self._home)
 
-    def of_value(self, value: Any) -> Any:
-        """A field's value. One that names a file or a folder counts by what that holds."""
-        if isinstance(value, list | tuple):
-            return digest([self.of_value(item) for item in value])
-        if isinstance(value, dict):
-            return digest([[self._of_object(key), self.of_value(x)] for key, x in value.items()])
-        if files := _files_under(value):
-            # A bare word may mean something else, and match a folder by chance.
-            word = value if isinstance(value, str) and Path(value).name == value else None
-            return digest(word, {name: self._file(path) for name, path in files.items()})
-        return self._of_object(value)
-
-    def _of_object(self, value: Any) -> Any:
-        if isinstance(value, Plugin):
-            fields = {name: self.of_value(item) for name, item in value.values().items()}
-            return digest(value.name, self.of_class(type(value)), fields)
-        if isinstance(value, type):
-            return self.of_class(value)
-        if isinstance(value, str | Path) and os.path.isfile(os.path.expanduser(value)):
-            return [Path(value).suffix, self._file(Path(value).expanduser())]
-        if isinstance(value, str | int | float | None):
-            return value
-        if isinstance(value, list | tuple | set | frozenset | FunctionType) or _parts(value):
-            return digest(self._of_live(value, set()))
-        return joblib.hash(value.detach().cpu().numpy() if torch.is_tensor(value) else value)
-
-    def _of_module(self, name: str) -> str:
+    def of_module(self, name: str) -> str:
         """One of the package's modules, with all of the package that it imports."""
-        inert = name.removeprefix("reflowbench.") in INERT
-        if not inert and name not in dict(self._locate(name, None)):
+        if name not in (modules := self._sources.imported([name])):
             # Else a key would stop following code that has moved.
             raise ModuleNotFoundError(f"No module named {name!r}")
-        return self._of_imports([name], None)
+        return digest(modules)
 
-    def _of_class(self, cls: type) -> str:
-        parts = []
-        for ancestor in cls.__mro__:
-            module = sys.modules.get(ancestor.__module__)
-            if source := loaded_source(module):
-                parts.append(self._of_source(source, Path(vars(module)["__file__"])))
-            elif ancestor.__module__.startswith("reflowbench."):
-                parts.append(self.of_module(ancestor.__module__))
-            elif not _is_library(ancestor.__module__):
-                parts.append(digest(self._of_live(ancestor, set())))
-        return digest(cls.__qualname__, parts)
+    def of_value(self, value: Any) -> str:
+        """A field's value. One that names a file or a folder counts by what that holds."""
+        if isinstance(value, Plugin):
+            return digest(self.of_class(type(value)), self.of_value(value.values()))
+        if isinstance(value, list | tuple | dict):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            return digest([[self._of(key, {}), self.of_value(item)] for key, item in items])
+        # "." and "/" are a decimal mark and a delimiter.
+        named = isinstance(value, Path) or (isinstance(value, str) and value.strip("./\\~"))
+        if named and os.path.isdir(root := Path(os.path.expanduser(value))):
+            files = filter(Path.is_file, files_under(root))
+            held = {path.relative_to(root).as_posix(): self._hash(path) for path in files}
+            return digest(_bare_word(value), held)
+        return digest(self._of(value, {}))
 
-    def _of_source(self, source: str, path: Path) -> str:
-        """A plugin file's text, with the package's modules and the neighbours that it imports."""
-        # A built-in plugin is run from its file and also imported, and has one key either way.
-        name = f"reflowbench.{path.parent.name}.{path.stem}"
-        builtin = dict(self._locate(name, None)).get(name)
-        if builtin and builtin.resolve() == path.resolve() and self._source(builtin) == source:
-            return self.of_module(name)
-        return digest(outline(source).digest, self._of_imports(_imports(source, ""), path.parent))
-
-    def _of_imports(self, names: Iterable[str], folder: Path | None) -> str:
-        """Whatever importing these runs, transitively, of the package and of `folder`."""
-        found: dict[str, str] = {}
-        waiting = [(name, folder) for name in names]
-        while waiting:
-            for module, path in self._locate(*waiting.pop()):
-                if module not in found:
-                    source = self._source(path)
-                    found[module] = outline(source).digest
-                    package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                    beside = None if module.startswith("reflowbench.") else folder
-                    waiting += [(name, beside) for name in _imports(source, package)]
-        return digest(found)
-
-    def _of_import(self, name: str) -> str:
-        """A module, wherever Python would find it. A library counts by its name."""
-        top = name.partition(".")[0]
-        if top == "reflowbench":
-            return self._of_imports([name], None)
-        module = sys.modules.get(top)
-        spec = getattr(module, "__spec__", None) if module else find_spec(top)
-        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
-        folders = [Path(place).parent for place in places if place and not _is_library(top, place)]
-        return digest(name, [self._of_imports([name], folder) for folder in folders])
-
-    def _of_live(self, value: Any, seen: set[int]) -> Any:
-        """Code that has no file of its own, as in a notebook: bytecode and the globals it names."""
-        if isinstance(value, type | FunctionType | ModuleType):
-            return self._of_named(value, seen)
-        if isinstance(value, CodeType):
-            imported = [
-                self._of_imports([name], folder) if folder else self._of_import(name)
-                for name, folder in _live_imports(value)
-            ]
-            return [self._of_live(behaviour(value), seen), imported]
+    def _of(self, value: Any, seen: dict[int, tuple[int, Any]]) -> Any:
+        """Any object, taken apart as pickle would, down to numbers, text and code."""
+        if isinstance(value, str | Path) and os.path.isfile(path := os.path.expanduser(value)):
+            return [_bare_word(value), Path(path).suffix, self._hash(Path(path))]
+        if type(value) in (str, int, float, bool, type(None)):
+            return value
+        if torch.is_tensor(value) or isinstance(value, np.ndarray | bytes):
+            return joblib.hash(value.numpy(force=True) if torch.is_tensor(value) else value)
         if isinstance(value, set | frozenset):
-            value = sorted(value, key=repr)
-        if isinstance(value, list | tuple):
-            return [self._of_live(item, seen) for item in value]
-        if (parts := _parts(value)) is None:
-            return self._of_object(value)
+            return sorted(digest(self._of(item, dict(seen))) for item in value)
+        if type(value) is tuple:
+            return [self._of(item, seen) for item in value]
         if id(value) in seen:
-            return "again"
-        return self._of_live(parts, seen | {id(value)})
+            return {"again": seen[id(value)][0]}
+        seen[id(value)] = len(seen), value
+        if isinstance(value, Plugin):
+            return [self._of(type(value), seen), self.of_value(value.values())]
+        if isinstance(value, ModuleType):
+            return self._of_home(value.__name__) or self._of_users(value.__name__, value)
+        if isinstance(value, type | FunctionType):
+            # The name of a lambda or a closure does not say which it is.
+            home = "<" not in value.__qualname__ and self._of_home(value.__module__ or "")
+            parts = getattr(value, "__bases__", ()), home or self._members(value)
+            return [value.__qualname__, self._of(parts, seen)]
+        return self._of(_steps(value) if isinstance(value, CodeType) else _parts(value), seen)
 
-    def _of_named(self, value: type | FunctionType | ModuleType, seen: set[int]) -> Any:
-        home = value.__name__ if isinstance(value, ModuleType) else value.__module__
-        if home.startswith("reflowbench."):
-            return [value.__name__, self.of_module(home)]
-        if _is_library(home) or id(value) in seen:
-            return value.__name__
-        if not isinstance(value, ModuleType):
-            return self._of_live(list(_members(value).items()), seen | {id(value)})
-        if not (file := getattr(value, "__file__", None)):
-            # A folder without an __init__.py, which counts as a whole like any other package.
-            folders = map(Path, getattr(value, "__path__", ()))
-            inside = (x.relative_to(folder) for folder in folders for x in folder.rglob("*.py"))
-            names = sorted(".".join([home, *path.with_suffix("").parts]) for path in inside)
-            return [home, *map(self._of_import, names)]
-        # From its file, because it need not be in sys.modules, nor its folder on the path.
-        path = Path(file)
-        root = path.parents[home.count(".") + (path.stem == "__init__")]
-        if home in dict(self._locate(home, root)):
-            return self._of_imports([home], root)
-        return self._of_source(self._source(path), path) if path.suffix == ".py" else home
+    def _home(self, name: str) -> str | None:
+        """What stands for all of a module's code: the syntax of its files, or a library's name."""
+        top, module = name.partition(".")[0], sys.modules.get(name)
+        if source := loaded_source(module):
+            return digest(self._sources.of_file(source, Path(vars(module)["__file__"])))
+        if top == "reflowbench":
+            return digest(self._sources.imported([name]))
+        installed = _is_installed(getattr(sys.modules.get(top), "__file__", None) or "")
+        return name if top != "__main__" and (installed or top in sys.stdlib_module_names) else None
 
+    def _of_users(self, name: str, module: ModuleType | None = None) -> list[object]:
+        """A module of the user's own, wherever Python would find it."""
+        if not (top := name.partition(".")[0]) or self._of_home(top):
+            return []
+        loaded = sys.modules.get(top, module)
+        spec = getattr(loaded, "__spec__", None) if loaded else find_spec(top)
+        places = (spec.submodule_search_locations or [spec.origin]) if spec else []
+        folders = [Path(place).parent for place in places if place and not _is_installed(place)]
+        found: list[object] = [self._sources.imported([top], folder) for folder in folders]
+        # A module that was run from a file may bear any name.
+        if (file := Path(getattr(module, "__file__", None) or "")).suffix == ".py":
+            found.append(self._sources.of_file(self._sources.text(file), file))
+        return found
 
-def _parts(value: Any) -> list[Any] | None:
-    """What makes up a wrapper, a mapping or an object of the user's; None for plain data."""
-    if isinstance(value, dict):
-        return list(value.items())
-    if isinstance(value, torch.nn.Module):
-        return [repr(value), value.state_dict(), [type(part) for part in value.modules()]]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    for wrapped in ("__wrapped__", "fget", "func"):
-        if isinstance(inner := getattr(value, wrapped, None), FunctionType):
-            return [inner]
-    if not isinstance(value, Plugin) and not _is_library(type(value).__module__):
-        return [type(value), getattr(value, "__dict__", None)]
-    return None
-
-
-def _members(value: type | FunctionType) -> dict[str, Any]:
-    if isinstance(value, type):
-        written = {"__init__", "__call__", "__post_init__"}
-        if issubclass(value, Plugin):
-            # Its fields' values are hashed apart, and its __init__ is generated.
-            written.remove("__init__")
-        return {
-            name: member
-            for name, member in vars(value).items()
-            if name in written or not name.startswith(("__", "_abc"))
-        }
-    used = {name: value.__globals__.get(name, MISSING) for name in _names(value.__code__)}
-    closure = [cell.cell_contents for cell in value.__closure__ or ()]
-    members = {name: member for name, member in used.items() if member is not MISSING}
-    defaults = [value.__defaults__, list((value.__kwdefaults__ or {}).values())]
-    return members | {"<code>": [value.__code__, defaults, closure]}
+    def _members(self, value: type | FunctionType) -> tuple[Any, ...]:
+        """Of code that may have no file, as in a notebook: what it holds, names and imports."""
+        if isinstance(value, type):
+            members = vars(value).items()
+            return tuple(x for x in members if x[0][:2] != "__" or inspect.isfunction(x[1]))
+        steps = list(_named(value.__code__))
+        used = {name: value.__globals__.get(name) for kind, name in steps if kind in _GLOBALS}
+        modules = [name for kind, name in steps if kind == "IMPORT_NAME"]
+        names = [name for _, name in steps]
+        ours = self._sources.imported({f"{a}.{b}" for a in modules for b in names} | solvers(names))
+        # An import in its body may be relative.
+        modules += [value.__globals__.get("__package__") or ""] if modules else []
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        imported = digest(ours, [*map(self._of_users, modules)])
+        return value.__code__, value.__defaults__, value.__kwdefaults__, closure, used, imported
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield instruction.argval
-        elif isinstance(instruction.argval, CodeType):
-            yield from _names(instruction.argval)
+def _parts(value: Any) -> tuple[Any, ...]:
+    if type(value) in (list, dict, MappingProxyType):
+        return tuple(value if type(value) is list else value.items())
+    for name in ("__wrapped__", "fget", "func"):
+        if isinstance(inner := getattr(value, name, None), FunctionType):
+            return inner, getattr(value, "args", None), getattr(value, "keywords", None)
+    try:
+        reduced = value.__reduce_ex__(4)
+    except Exception:
+        return type(value), getattr(value, "__dict__", None)
+    return type(value), *(tuple(x) if isinstance(x, Iterator) else x for x in reduced)
 
 
-def _live_imports(code: CodeType) -> Iterator[tuple[str, Path | None]]:
-    """What a function imports in its body, each with its folder if the import is relative."""
-    yield from ((home, None) for home in sorted(_solvers(code.co_names)))
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for i, step in enumerate(steps):
-        if step.opname == "IMPORT_NAME":
-            level, members = steps[i - 2].argval, steps[i - 1].argval
-            folder = Path(code.co_filename).absolute().parents[level - 1] if level else None
-            for member in members or [""]:
-                yield f"{step.argval}.{member}".strip("."), folder
+def _steps(code: CodeType) -> tuple[Any, ...]:
+    """Bytecode with its operands spelt out, since a docstring shifts their numbering."""
+    steps: list[dis.Instruction] = []
+    for step in (bytecode := dis.Bytecode(code)):
+        if step.opname == "STORE_NAME" and step.argval in ("__doc__", "__firstlineno__"):
+            steps.pop()
+        elif step.opname not in ("NOP", "EXTENDED_ARG"):
+            steps.append(step)
+    position = partial(bisect_left, [step.offset for step in steps])
+
+    def operand(step: dis.Instruction) -> Any:
+        if step.opcode in dis.hasconst:
+            return code.co_consts[step.arg or 0]
+        return position(step.argval) if step.opcode in dis.hasjrel else step.argrepr or step.arg
+
+    handlers = [[*map(position, x[:3])] for x in bytecode.exception_entries]  # type: ignore[attr-defined]
+    return *inspect.getargs(code), handlers, *((step.opname, operand(step)) for step in steps)
 
 
-def _is_library(module: str, file: str = "") -> bool:
-    """Whether a module is Python's or an installed package's, and not the user's own."""
-    top = module.partition(".")[0]
-    file = file or getattr(sys.modules.get(top), "__file__", None) or ""
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return top != "__main__" and bool(top in (*sys.stdlib_module_names, "reflowbench") or installed)
+def _named(code: CodeType) -> Iterator[tuple[str, str]]:
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _named(step.argval)
+        elif step.opcode in dis.hasname:
+            yield step.opname, step.argval
 
 
-@cache
-def _imports(source: str, package: str) -> frozenset[str]:
-    """Every absolute name that a module of `package` may import, `rb.assign` included."""
-    parents = package.split(".") if package else []
-    names = _solvers(outline(source).attributes)
-    for name in outline(source).imports:
-        level = len(name) - len(name.lstrip("."))
-        names.add(".".join([*parents[: len(parents) + 1 - level], name[level:]]) if level else name)
-    return frozenset(names)
+def _bare_word(value: str | Path) -> str | None:
+    """It may mean something else, and match a file or a folder by chance."""
+    return value if isinstance(value, str) and Path(value).stem == value else None
 
 
-def _solvers(attributes: Iterable[str]) -> set[str]:
-    """The homes of the package's public solvers among these names, which need no import."""
-    homes = (reflowbench.HOMES.get(name, "") for name in attributes)
-    return {home for home in homes if home.startswith("reflowbench.transport")}
-
-
-def _locate(name: str, folder: Path | None) -> list[tuple[str, Path]]:
-    """The modules, with their files, that importing `name` runs in the package or in `folder`."""
-    top, *inner = name.split(".")
-    if top == "reflowbench":
-        # Its own __init__.py only says where the public names live.
-        inner = reflowbench.HOMES.get(inner[0], name).split(".")[1:] if inner else []
-        # In a checkout, the plugin folders lie beside the source root.
-        roots = [PACKAGE, PACKAGE.parents[1]] if PACKAGE.parent.name == "bench" else [PACKAGE]
-        files = [file for root in roots for file in _files_run(inner, root)]
-        return [(f"{top}.{module}", path) for module, path in files if module not in INERT]
-    if folder is None:
-        return []
-    if not (folder / top / "__init__.py").is_file():
-        return _files_run([top, *inner], folder)
-    # A package beside the plugin counts as a whole.
-    paths = {
-        path: path.relative_to(folder).with_suffix("") for path in (folder / top).rglob("*.py")
-    }
-    return [
-        (".".join(stem.parts).removesuffix(".__init__"), path)
-        for path, stem in paths.items()
-        if path.is_file() and LITTER.isdisjoint(stem.parts)
-    ]
-
-
-def _files_run(parts: list[str], root: Path) -> list[tuple[str, Path]]:
-    """A dotted name's module under `root`, after each package on the way to it."""
-    files = []
-    for depth in range(1, len(parts) + 1):
-        stem = os.path.join(root, *parts[:depth])
-        if file := next(filter(os.path.isfile, (f"{stem}/__init__.py", f"{stem}.py")), None):
-            files.append((".".join(parts[:depth]), Path(file)))
-        if not os.path.isdir(stem):
-            break
-    return files
-
-
-def _files_under(value: object) -> dict[str, Path]:
-    """The files of the folder that a value names, less the results folders within it."""
-    # "." and "/" are a decimal mark and a delimiter.
-    if not (isinstance(value, Path) or (isinstance(value, str) and value.strip("./\\~"))):
-        return {}
-    root = os.path.expanduser(value)
-    if not os.path.isdir(root):
-        return {}
-    paths = filter(Path.is_file, files_under(Path(root)))
-    return {path.relative_to(root).as_posix(): path for path in paths}
+def _is_installed(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
