@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from reflowbench.plugins.metric import Metric as Metric
     from reflowbench.plugins.network import Inputs as Inputs
     from reflowbench.plugins.network import Network as Network
+    from reflowbench.plugins.sampler import Sampler as Sampler
+    from reflowbench.plugins.sampler import Stepping as Stepping
     from reflowbench.report.build import build_report as build_report
     from reflowbench.transport.assignment import assign as assign
     from reflowbench.transport.entropic import sinkhorn as sinkhorn
@@ -45,8 +47,10 @@ HOMES = {
     "Model": "reflowbench.plugins.method",
     "Network": "reflowbench.plugins.network",
     "Pairs": "reflowbench.plugins.method",
+    "Sampler": "reflowbench.plugins.sampler",
     "Schedule": "reflowbench.plugins.method",
     "Split": "reflowbench.plugins.dataset",
+    "Stepping": "reflowbench.plugins.sampler",
     "assign": "reflowbench.transport.assignment",
     "build_report": "reflowbench.report.build",
     "compare": "reflowbench.api.compare",

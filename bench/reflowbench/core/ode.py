@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from reflowbench.errors import InputError, unknown
 
 Points = TypeVar("Points", bound=Any)
@@ -41,13 +43,38 @@ def uniform_times(solver: str, nfe: int) -> list[float]:
         raise InputError(
             f"{solver} needs an NFE that is a positive multiple of {calls}, not {nfe}."
         )
-    steps = nfe // calls
+    return even_times(nfe // calls)
+
+
+def even_times(steps: int) -> list[float]:
     return [i / steps for i in range(steps + 1)]
 
 
 def clustered_times(steps: int) -> list[float]:
     """Steps that shorten towards both ends, where narrow data bend the paths."""
     return [math.sin(i / steps * math.pi / 2) ** 2 for i in range(steps + 1)]
+
+
+def shifted(times: Sequence[float], shift: float) -> list[float]:
+    """Each time with its odds multiplied by `shift`. Below 1, that shortens the first steps."""
+    return [min(shift * t / (1 + (shift - 1) * t), 1.0) for t in times]
+
+
+def adams(
+    field: Callable[[Points, float], Points], z: Points, times: Sequence[float], order: int
+) -> Iterator[Points]:
+    """Yield z at each of `times`, by integrating the polynomial through the last `order` slopes."""
+    slopes: deque[Points] = deque(maxlen=order)
+    yield z
+    for i, (start, end) in enumerate(pairwise(times)):
+        slopes.append(field(z, start))
+        h = end - start
+        nodes = (np.array(times[i + 1 - len(slopes) : i + 1]) - start) / h
+        powers = np.arange(len(slopes))
+        weights = np.linalg.solve(nodes ** powers[:, None], h / (powers + 1))
+        for weight, slope in zip(weights.tolist(), slopes, strict=True):
+            z = z + weight * slope
+        yield z
 
 
 def trajectory(

@@ -12,6 +12,8 @@ from reflowbench.errors import InputError
 # The base classes that a plugin can name, and the kind of plugin that each makes.
 KINDS = {
     "Method": "method",
+    "Sampler": "sampler",
+    "Stepping": "sampler",
     "Dataset": "data set",
     "FiniteDataset": "data set",
     "Cost": "cost",
@@ -51,7 +53,7 @@ def snake_case(name: str) -> str:
 def builtin_files() -> list[Path]:
     folders = [
         Path(folder)
-        for package in ("methods", "datasets", "networks")
+        for package in ("methods", "samplers", "datasets", "networks")
         for folder in import_module(f"reflowbench.{package}").__path__
     ]
     files = [path for folder in folders for path in sorted(folder.glob("[!.]*.py"))]

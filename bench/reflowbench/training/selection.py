@@ -1,0 +1,58 @@
+"""The end of a stage: which snapshot is kept, and how it is sampled."""
+
+from dataclasses import replace
+
+import torch
+
+from reflowbench.core.precision import full_precision
+from reflowbench.core.randomness import seeded, stream
+from reflowbench.core.terms import LADDER, SAMPLING
+from reflowbench.training.flow import Chosen, Flow
+from reflowbench.training.sampling import Fitter, choose_samplers
+from reflowbench.training.stage import Stage
+from reflowbench.training.state import TrainingState
+from reflowbench.training.validation import Validator, make_scorer
+
+# A mere teacher is judged at the calls that it usually teaches with.
+TEACHING = (16,)
+
+
+@torch.no_grad()
+def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
+    """Keep the last snapshot, or where the rows may have been overfitted, the best.
+
+    Samplers are chosen for the last, and every snapshot is judged under them.
+    """
+    snapshots = state.take_snapshots()
+    if snapshots:
+        state.kept_step = max(snapshots)
+        state.weights = snapshots[state.kept_step]
+    if not stage.is_validated:
+        return
+    ladder, judged = (LADDER, SAMPLING.values()) if stage.share == 1 else (TEACHING, TEACHING)
+    candidates = stage.samplers.without(state.unaffordable)
+
+    def flow_at(step: int) -> Flow:
+        return stage.flow(replace(state, weights=snapshots.get(step, {})), device)
+
+    def scores(flow: Flow, samplers: dict[int, Chosen]) -> list[float]:
+        return [validator.judge(flow, samplers[nfe]) for nfe in judged]
+
+    # Whatever these draw from the global generator, no other seed must feel.
+    with seeded(stream("validation"), device), full_precision():
+        scorer = make_scorer(stage.dataset, stage.features, device)
+        validator, last = Validator(stage.dataset, state.seed, scorer), flow_at(state.kept_step)
+        samplers = choose_samplers(last, candidates, validator, ladder)
+        curve = {state.kept_step: scores(last, samplers)} if snapshots else {}
+        for step in snapshots.keys() - curve.keys():
+            flow = flow_at(step)
+            refitted = Fitter(flow, validator.for_fitting).refit({n: samplers[n] for n in judged})
+            curve[step] = scores(flow, refitted)
+        if snapshots and stage.may_overfit:
+            best = min(sorted(curve, reverse=True), key=lambda step: validator.badness(curve[step]))
+            if best != state.kept_step:
+                state.kept_step, state.weights, flow = best, snapshots[best], flow_at(best)
+                samplers = choose_samplers(flow, candidates, validator, ladder)
+                curve[best] = scores(flow, samplers)
+    state.curve = [point._replace(scores=curve[point.step]) for point in state.curve]
+    state.keep_samplers(samplers)
