@@ -18,14 +18,14 @@ class Distil(Method):
 
     base: Method = Independent()
     share: Share = 0.5
-    solver: FixedSolver = "midpoint"
+    solver: FixedSolver | None = None
     nfe: PositiveInt = 16
     reuse: PositiveInt = 12
 
     vector_conditions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        uniform_times(self.solver, self.nfe)
+        uniform_times(self.solver or "euler", self.nfe)
 
     def teacher(self) -> Method:
         return self.base

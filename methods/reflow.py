@@ -19,7 +19,7 @@ class Reflow(Method):
     base: Method = Independent()
     rounds: PositiveInt = 1
     share: Share = 0.5
-    solver: FixedSolver = "midpoint"
+    solver: FixedSolver | None = None
     nfe: PositiveInt = 16
     reuse: PositiveInt = 12
     pairs: PositiveInt | None = None
@@ -30,7 +30,7 @@ class Reflow(Method):
     vector_conditions: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        uniform_times(self.solver, self.nfe)
+        uniform_times(self.solver or "euler", self.nfe)
         if self.rounds > 100:
             raise ValueError("the limit is 100 rounds.")
 

@@ -12,9 +12,9 @@ from reflowbench.plugins.sampler import FinePaths
 Time = Annotated[float, Bounds(ge=0, lt=1)]
 # The first and the last time that are tried, by the number of calls.
 SPANS = {
-    1: [(t, t) for t in (0.0, 0.15, 0.25, 0.35, 0.45, 0.6)],
-    2: [(0.0, 0.35), (0.0, 0.6), (0.15, 0.45), (0.2, 0.6), (0.3, 0.7), (0.45, 0.8)],
-    4: [(0.0, 0.5), (0.0, 0.8), (0.1, 0.6), (0.15, 0.85)],
+    1: [(t, t) for t in (0.0, 0.15, 0.25, 0.4, 0.6)],
+    2: [(0.0, 0.35), (0.0, 0.6), (0.2, 0.6), (0.3, 0.7), (0.45, 0.8)],
+    4: [(0.0, 0.5), (0.0, 0.8), (0.15, 0.85)],
     8: [(0.0, 0.9)],
 }
 PATHS_AN_AXIS = 4

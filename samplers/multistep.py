@@ -19,9 +19,8 @@ class Multistep(Stepping):
         return adams(velocity, x0, times, self.order)
 
     def variants(self, nfe: int) -> list[Sampler]:
-        if nfe > 8:
-            return [replace(self, order=3, grid="clustered")]
+        third = replace(self, order=3, grid="clustered")
         if nfe > 4:
-            return [self, *replace(self, order=3).on_grids("clustered", 0.5, 1.0)]
-        shifts = self.on_grids("even", 0.2, 0.33, 0.5, 0.7, 1.0, 2.0) if nfe > 1 else []
-        return [*shifts, *(self.on_grids("clustered", 0.5, 1.0) if nfe > 2 else [])]
+            return [third] if nfe > 8 else [third, replace(third, shift=0.5), self]
+        shifted = self.shifted(0.33, 0.5, 0.7, 1.0, 2.0) if nfe > 1 else []
+        return [*shifted, third] if nfe > 2 else [*shifted]

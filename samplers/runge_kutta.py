@@ -7,7 +7,9 @@ class Euler(Stepping):
     """One call a step, along the slope at its start."""
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [self, *(self.on_grids("even", 0.4, 2.5) if 1 < nfe <= 4 else [])] * (nfe <= 8)
+        if nfe == 2:
+            return [*self.shifted(0.4, 1.0)]
+        return [self] if nfe <= 8 else []
 
 
 class Midpoint(Stepping):
@@ -16,7 +18,7 @@ class Midpoint(Stepping):
     fewest_calls: ClassVar[int] = 2
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [self, *(self.on_grids("even", 0.2, 0.33, 0.5, 2.0) if 2 < nfe <= 4 else [])]
+        return [*self.shifted(0.2, 0.33, 0.5, 1.0, 2.0)] if nfe == 4 else [self]
 
 
 class Heun(Stepping):
@@ -25,7 +27,7 @@ class Heun(Stepping):
     fewest_calls: ClassVar[int] = 2
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [self] * (nfe <= 4)
+        return [self] if nfe == 4 else []
 
 
 class Rk4(Stepping):
@@ -34,4 +36,4 @@ class Rk4(Stepping):
     fewest_calls: ClassVar[int] = 4
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [self] * (nfe <= 8)
+        return [self] if nfe == 8 else []

@@ -1,4 +1,5 @@
 import os
+from reflowbench.training.sampling import Candidates
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,7 @@ from reflowbench.training.stage import Stage
 
 torch.set_num_threads(1)
 
-TINY = {"points": 32, "scored": 64, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
+TINY = {"samplers": ["euler"], "points": 32, "scored": 64, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
 TINY_TOML = """
 seeds = 1
 steps = 20
@@ -31,6 +32,7 @@ methods = ["independent"]
 [evaluation]
 points = 32
 scored = 64
+samplers = ["euler"]
 solvers = ["euler"]
 nfe = [1, 4]
 sweep_batch = 0
@@ -61,7 +63,7 @@ def make():
     registry = Registry()
 
     def plugin(spec):
-        kinds = ("method", "network", "data set")
+        kinds = ("method", "sampler", "network", "data set")
         kind = next((k for k in kinds if spec.partition("(")[0] in registry.names(k)), kinds[-1])
         (built,) = resolve(spec, kind, registry)
         return built
@@ -73,10 +75,11 @@ def make():
 def stage(make):
     """A stage from specs or plugins, and training settings."""
 
-    def build(method="independent", dataset="eight_gaussians", steps=150, **training):
+    def build(method="independent", dataset="eight_gaussians", steps=150, samplers=("midpoint",), **training):
         (network,) = resolve_networks(training.get("network", "preconditioned"), Registry())
         method, dataset = (make(x) if isinstance(x, str) else x for x in (method, dataset))
-        return Stage(method, dataset, network, Training(**training), steps)
+        candidates = Candidates(tuple(map(make, samplers)))
+        return Stage(method, dataset, network, Training(**training), steps, samplers=candidates)
 
     return build
 

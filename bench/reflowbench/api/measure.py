@@ -124,9 +124,7 @@ def measure(
     }
     # The Lipschitz estimate would need gradients of a callable that may have none.
     settings |= {"scored": points or (8192 if small else 1024), "skip": ["euler_bound"]}
-    evaluation = validated(Evaluation, settings)
-    if dataset.is_pictures:
-        evaluation = evaluation.for_pictures(conditional=False)
+    evaluation = validated(Evaluation, settings).suited_to(dataset)
     with (
         _evaluating(velocity),
         full_precision(),

@@ -44,14 +44,14 @@ class Scorer:
     def __init__(
         self, training: Draw, rows: int | None, features: Callable[[Tensor], Tensor] = torch.clone
     ) -> None:
-        self.training, self.rows, self._features = training, rows, features
+        self.training, self.rows, self.features = training, rows, features
         fitted = training[:ROWS]
         self._embedding = Embedding(features(fitted.points), self._conditions(fitted))
 
     def summarise(self, draw: Draw) -> Summary:
         parts = (draw[start : start + 1024] for start in range(0, len(draw), 1024))
         features = torch.cat(
-            [self._embedding(self._features(part.points), self._conditions(part)) for part in parts]
+            [self._embedding(self.features(part.points), self._conditions(part)) for part in parts]
         )
         mean, n = features.mean(0), len(features)
         features -= mean

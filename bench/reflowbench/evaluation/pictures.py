@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from reflowbench.core.terms import SAMPLING
+from reflowbench.core.terms import CHOSEN, SAMPLING
 from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.evaluation.trial import Trial
 
@@ -13,8 +13,7 @@ FRAMES = 17
 
 def pictures(trial: Trial) -> dict[str, Tensor]:
     dataset, found = trial.yardstick.dataset, {}
-    *few, _ = SAMPLING.values()
-    ends = [*(trial.samples(nfe)[0].points for nfe in few), trial.converged.points]
+    ends = [trial.samples(nfe, CHOSEN)[0].points for nfe in SAMPLING.values()]
     if dataset.dimension == 2:
         if trial.flow.has_velocity:
             fine = trial.probes.fine
@@ -27,9 +26,9 @@ def pictures(trial: Trial) -> dict[str, Tensor]:
     real = dataset.images(trial.real[:IMAGES].cpu())
     images = dataset.images(torch.cat([x1[: len(trial.real[:IMAGES])] for x1 in ends]).cpu())
     if real is not None and images is not None:
-        if (training := trial.training_rows) is not None:
-            _, rows = nearest_rows(dataset.snap(ends[-1][: len(real)]), training)
-            if (nearest := dataset.images(training[rows.cpu()])) is not None:
+        if trial.nearest and (training := trial.training_rows) is not None:
+            rows = trial.nearest.rows[: len(real)].cpu()
+            if (nearest := dataset.images(training[rows])) is not None:
                 found["nearest"] = nearest
         return found | {"images": images.unflatten(0, (len(ends), -1)), "real": real}
     if trial.yardstick.fixed_targets:

@@ -1,11 +1,16 @@
 """The evaluation settings that every method of a study shares."""
 
+from reflowbench.plugins.dataset import Dataset
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from reflowbench.core.ode import FixedSolver
 from reflowbench.training.protocol import Settings
+
+
+# The settings that name plugins.
+PLUGIN_SETTINGS = ("samplers", "metrics", "features")
 
 
 class Evaluation(Settings):
@@ -20,6 +25,8 @@ class Evaluation(Settings):
     """dopri5's relative and absolute tolerance."""
     sweep_batch: Annotated[NonNegativeInt, Field(le=65536)] = 4096
     """The largest batch of the training-free `cost_removed` sweep."""
+    samplers: Annotated[list[Any], Field(min_length=1)] = ["*"]
+    """Those to choose among, as specs, classes or instances. "*" is all others, in all variants."""
     metrics: list[Any] = []
     """Metric plugins to add, as specs, classes or instances."""
     skip: list[str] = []
@@ -31,15 +38,17 @@ class Evaluation(Settings):
     convergence: PositiveFloat = 5e-3
     """It has enough when twice as many move the end points, and S, by less than this share."""
 
-    def for_pictures(self, conditional: bool) -> "Evaluation":
-        """What a U-Net can afford, wherever the study does not ask for more."""
+    def suited_to(self, dataset: Dataset) -> "Evaluation":
+        """For pictures, what a U-Net can afford, wherever the study does not ask for more."""
+        if not dataset.is_pictures:
+            return self
         costly = ["acceleration", "euler_bound", "solver_error", "target_variance"]
         lean = Evaluation(
             scored=1024,
             solvers=["euler"],
             nfe=[1, 2, 4, 8],
             sweep_batch=1024,
-            skip=costly if conditional else [*costly, "pair_checks"],
+            skip=costly if dataset.condition_width else [*costly, "pair_checks"],
             probes=32,
             convergence=0.03,
         )

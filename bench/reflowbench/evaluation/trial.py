@@ -1,5 +1,7 @@
 """One flow under evaluation. What several metrics need is computed once, when first asked for."""
 
+from reflowbench.core.randomness import stream
+from reflowbench.estimators.neighbours import nearest_rows
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,22 +10,31 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from reflowbench.core.terms import SAMPLING
+from reflowbench.core.terms import CHOSEN, SAMPLING
 from reflowbench.dataio.packed import Packed
 from reflowbench.errors import ConvergenceError
 from reflowbench.estimators.draw import Draw, take
 from reflowbench.evaluation import paths
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.evaluation.yardstick import Yardstick
-from reflowbench.plugins.dataset import Field
-from reflowbench.plugins.draws import draw_source, draw_target
+from reflowbench.plugins.dataset import Field, Part
+from reflowbench.plugins.draws import distinct_targets, draw_source, draw_target
 from reflowbench.training.flow import Flow
 from reflowbench.training.pairs import PairStream
 
 FEWEST_BATCHES = 8
+COPY_POINTS = 256
 
 
-class HeldOutPairs(NamedTuple):
+class Nearest(NamedTuple):
+    """The training row nearest each sample, their distances, and those of unseen real rows."""
+
+    rows: Tensor
+    of_samples: Tensor
+    of_unseen: Tensor
+
+
+class CoupledPoints(NamedTuple):
     """(batches, n, d) twice, and the conditions of all of them in a row."""
 
     x0: Tensor
@@ -59,14 +70,23 @@ class Trial:
         return self.flow.field(self.start.condition)
 
     def samples(self, nfe: int, solver: str = "euler") -> tuple[Draw, int]:
-        """Samples from `start` within that many network calls, and the calls that they took."""
+        """Samples from `start` within that many network calls, and the calls that they took.
+
+        The solver "chosen" is the sampler that validation chose.
+        """
+        if solver == CHOSEN and self.flow.chosen(nfe).sampler is None:
+            solver, nfe = "euler", self.flow.chosen(nfe).nfe
         if (solver, nfe) not in self._samples:
-            # Only Euler's are scored on more points than are compared one to one.
-            start = self.start if solver == "euler" else self.start[: len(self.real)]
-            x1, calls = self.flow.generate(start.points, start.condition, solver, nfe)
-            if not x1.square().sum(1).isfinite().all():
+            # Only those that are scored need more points than are compared one to one.
+            start = self.start if solver in ("euler", CHOSEN) else self.start[: len(self.real)]
+            if solver == CHOSEN:
+                samples, calls = self.flow.sample(start, self.flow.chosen(nfe))
+            else:
+                x1, calls = self.flow.generate(start.points, start.condition, solver, nfe)
+                samples = Draw(x1, start.condition)
+            if not samples.points.square().sum(1).isfinite().all():
                 raise ConvergenceError(f"The flow diverged under {solver} at NFE {nfe}.")
-            self._samples[solver, nfe] = Draw(x1, start.condition), calls
+            self._samples[solver, nfe] = samples, calls
         return self._samples[solver, nfe]
 
     @cached_property
@@ -99,20 +119,34 @@ class Trial:
         )
 
     @cached_property
-    def pairs(self) -> HeldOutPairs:
+    def nearest(self) -> Nearest | None:
+        """One scan of the training rows, for some of the best samples and some validation rows."""
+        if (training := self.training_rows) is None:
+            return None
+        dataset, rng = self.yardstick.dataset, stream(self.yardstick.seed, "copies")
+        samples = self.samples(SAMPLING["many"], CHOSEN)[0].points[:COPY_POINTS]
+        unseen = distinct_targets(dataset, "validation", COPY_POINTS, rng).points.to(samples)
+        distances, rows = nearest_rows(dataset.snap(torch.cat([samples, unseen])), training)
+        return Nearest(rows[: len(samples)], *distances.tensor_split([len(samples)]))
+
+    @cached_property
+    def pairs(self) -> CoupledPoints:
         """Held-out points, coupled as in training."""
+        return self.coupled("heldout")
+
+    def coupled(self, part: Part) -> CoupledPoints:
         assert self.stream, "a metric that reads pairs must name them in `needs`"
         coupler, dataset = self.stream.coupler, self.yardstick.dataset
         wanted = min(self.evaluation.points * (8 if dataset.dimension <= 16 else 2), 16384)
         batches = max(2 * math.ceil(wanted / coupler.batch / 2), FEWEST_BATCHES)
         kept, count = min(math.ceil(wanted / batches), coupler.batch), batches * coupler.batch
         rng, device = self.stream.rng("held-out pairs"), self.start.points.device
-        sources = self.yardstick.tame("source", Draw(draw_source(dataset, "heldout", count, rng)))
-        targets = self.yardstick.tame("target", draw_target(dataset, "heldout", count, rng))
+        sources = self.yardstick.tame("source", Draw(draw_source(dataset, part, count, rng)))
+        targets = self.yardstick.tame("target", draw_target(dataset, part, count, rng))
         x0, targets = coupler.couple(sources.points, targets, self.stream.rng("held-out", 0, True))
         # A method may return its pairs sorted, so those kept are chosen at random.
         chosen = torch.rand(batches, coupler.batch, generator=rng).argsort(1)[:, :kept]
         rows = take(torch.arange(count).view(batches, -1, 1), chosen).flatten().to(device)
         x0, targets = x0.to(device)[rows], targets.to(device)[rows]
         x0, x1 = (x.view(batches, kept, -1) for x in (x0, targets.points))
-        return HeldOutPairs(x0, x1, targets.condition)
+        return CoupledPoints(x0, x1, targets.condition)

@@ -1,14 +1,15 @@
 """What all methods of one seed are measured against: points, floors, baselines and W2²."""
 
+from reflowbench.estimators.classifier import Classifier
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import torch
 from torch import Tensor
 
 from reflowbench.core.randomness import stream
-from reflowbench.core.terms import SCORE
+from reflowbench.core.terms import CLASSIFIER, SCORE
 from reflowbench.estimators.draw import Draw
 from reflowbench.estimators.measurement import Measurement, average, squared_norm
 from reflowbench.estimators.robust import Fence
@@ -34,6 +35,11 @@ MOMENTS = ("mean_gap", "covariance_gap")
 SCORED_ROWS = 8192
 
 
+@lru_cache(maxsize=1)
+def _classifier(scorer: Scorer) -> Classifier:
+    return Classifier(scorer.training, scorer.features)
+
+
 class Yardstick:
     def __init__(self, dataset: Dataset, scorer: Scorer, evaluation: Evaluation, seed: int) -> None:
         self.dataset, self.scorer, self.seed = dataset, scorer, seed
@@ -50,6 +56,7 @@ class Yardstick:
 
         self.heldout = distinct_targets(dataset, "heldout", self._rows_scored, rng).to(device)
         self._summary = scorer.summarise(self.heldout)
+        self._classified = self.heldout.resample(min(len(self.heldout), len(self.start)), stream())
         # A repeated point would look like a sharp mode.
         real = self.heldout[~self._fences["target"].beyond(self.heldout.points)]
         real = real.resample(min(self._points, len(real), len(self.start)), rng)
@@ -58,9 +65,12 @@ class Yardstick:
     def tame(self, end: str, draw: Draw) -> Draw:
         return self._fences[end].replace_wild(draw, stream("tame"))
 
-    def score(self, samples: Draw, folds: bool) -> list[Measurement]:
+    def score(self, samples: Draw, folds: bool = False) -> list[Measurement]:
         score = self.scorer.score(samples, self._summary, self.fixed_sources)
         return self._rows(SCORE, score, folds)
+
+    def classify(self, samples: Draw) -> Measurement:
+        return Measurement(CLASSIFIER, *_classifier(self.scorer).auc(samples, self._classified))
 
     def compare(self, samples: Tensor, metrics: tuple[str, ...]) -> list[Measurement]:
         """With as many held-out points, as the user would get them."""
@@ -108,6 +118,8 @@ class Yardstick:
         yield from self._rows(f"{SCORE}_floor", floor, folds=True)
         yield from self._rows(f"{SCORE}_gaussian", fitted, folds=True)
 
+        unseen = distinct_targets(self.dataset, "validation", len(self._classified), rng)
+        yield replace(self.classify(unseen.to(self.device)), metric=f"{CLASSIFIER}_floor")
         training = self.tame("target", draw_target(self.dataset, "train", n, rng)).points
         training = training.to(self.device)
         mean = gaussian.points.mean(0).expand(n, -1)

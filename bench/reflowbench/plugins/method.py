@@ -22,7 +22,7 @@ Model = Callable[..., Tensor]
 
 It knows the conditions of the whole batch. For a part of it, pass that part's as `condition=`.
 """
-Teacher = Callable[[Tensor, Tensor | None, str, int], tuple[Tensor, int]]
+Teacher = Callable[[Tensor, Tensor | None, str | None, int], tuple[Tensor, int]]
 """(x0, condition, solver, nfe) -> where x0 ends, and the network calls that it took."""
 Match = Tensor | tuple[Tensor, Tensor]
 TimeDensity = Literal["uniform", "logit_normal", "u_shaped"]
@@ -51,8 +51,11 @@ class Context:
     teacher_calls: int = 0
     charged: float | None = None
 
-    def flow(self, x0: Tensor, solver: str = "midpoint", nfe: int = 32) -> Tensor:
-        """Where the teacher takes x0, (n, d) -> (n, d), under these points' conditions."""
+    def flow(self, x0: Tensor, solver: str | None = None, nfe: int = 32) -> Tensor:
+        """Where the teacher takes x0, (n, d) -> (n, d), under these points' conditions.
+
+        With no `solver`, the sampler that comes closest to the teacher's converged solve is used.
+        """
         if self.teacher is None:
             raise TypeError("ctx.flow needs a teacher: return a method from teacher().")
         given = self.condition

@@ -77,5 +77,5 @@ class Stepping(Sampler):
     def sample(self, velocity: Field, x0: Tensor, nfe: int, fitted: dict[str, Tensor]) -> Tensor:
         return deque(self.path(velocity, x0, self.times(nfe)), maxlen=1)[0]
 
-    def on_grids(self, grid: Grid, *shifts: float) -> list[Self]:
-        return [replace(self, grid=grid, shift=shift) for shift in shifts]
+    def shifted(self, *shifts: float) -> list[Self]:
+        return [replace(self, shift=shift) for shift in shifts]

@@ -46,8 +46,7 @@ class EvaluateJob(CellJob):
         node, (seed,) = self.node, self.seeds
         weights = store.read("weights", node.weights_key(seed))
         teacher = store.read("weights", node.teacher.weights_key(seed)) if node.teacher else None
-        settings = plan.study.evaluation
-        shared = digest(node.dataset_key, plan.evaluation_key, plan.training_key)
+        settings, shared = plan.evaluation_of(node.dataset_key), plan.yardstick_key(node.dataset_key)
         return partial(
             tasks.evaluate_seed, node.stage, seed, weights, teacher, settings, plan.metrics, shared
         )
@@ -59,7 +58,7 @@ class SweepJob:
 
     def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         dataset = plan.datasets[self.dataset_key]
-        return partial(tasks.sweep_dataset, dataset, plan.study.evaluation.sweep_batch)
+        return partial(tasks.sweep_dataset, dataset, plan.evaluation_of(self.dataset_key).sweep_batch)
 
 
 Job = TrainJob | EvaluateJob | SweepJob

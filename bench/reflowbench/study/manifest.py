@@ -1,5 +1,6 @@
 """What manifest.json says of a study."""
 
+from reflowbench.evaluation.settings import PLUGIN_SETTINGS
 import platform
 import shutil
 import subprocess
@@ -50,7 +51,10 @@ def opening(name: str, identity: str) -> dict[str, Any]:
 
 def manifest(plan: Plan, name: str) -> dict[str, Any]:
     shared = plan.study.model_dump(exclude={"datasets", "methods", "training", "extra", "plugins"})
-    shared["evaluation"] |= {
+    # As it was written: what is left unset depends on the data set.
+    shared["evaluation"] = plan.study.evaluation.model_dump(exclude_unset=True) | {
+        "samplers": [spec_of(sampler, complete=True) for sampler in plan.samplers.named]
+        + ["*"] * bool(plan.samplers.searched),
         "metrics": [spec_of(metric, complete=True) for metric in plan.metrics],
         "features": plan.features and spec_of(plan.features, complete=True),
     }
@@ -110,6 +114,7 @@ def _about(plan: Plan, key: str) -> dict[str, Any]:
             "spec": spec_of(dataset, complete=True),
             "fingerprint": key,
             "data": plan.contents[key],
+            "evaluation": plan.evaluation_of(key).model_dump(exclude=set(PLUGIN_SETTINGS)),
             "protocol": {label: _protocol(stage) for label, stage in stages.items()},
         }
     )

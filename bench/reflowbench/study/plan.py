@@ -1,5 +1,7 @@
 """A study resolved to plugins, and expanded to the stages that train them."""
 
+from reflowbench.evaluation.settings import PLUGIN_SETTINGS, Evaluation
+from reflowbench.training.sampling import Candidates
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,22 +79,20 @@ class Plan:
             self.features, *others = self._resolve([study.evaluation.features], "cost")
             if others:
                 raise InputError("evaluation.features takes one cost, not a list.")
+        self.samplers = self._candidates(study.evaluation.samplers)
         _require_skippable(study.evaluation.skip)
 
         keys = [self._add_datasets(block) for block in (study, *study.extra)]
-        if pictures := [dataset for dataset in self.datasets.values() if dataset.is_pictures]:
-            lean = study.evaluation.for_pictures(any(one.condition_width for one in pictures))
-            self.study = study = study.model_copy(update={"evaluation": lean})
         self.code = {
             "training": prints.of_module("reflowbench.training.loop"),
             "evaluation": prints.of_module("reflowbench.evaluation.evaluate"),
         }
-        # Snapshots are chosen by the score, so training depends on its features.
+        # Snapshots are chosen by the score, so training depends on its features and samplers.
+        samplers = prints.of_value([self.samplers.named, self.samplers.searched])
         features = prints.of_value(self.features), prints.of_module(default_features.__module__)
-        self.training_key = digest(self.code["training"], features)
-        measuring = study.evaluation.model_dump(exclude={"sweep_batch", "metrics", "features"})
+        self.training_key = digest(self.code["training"], features, samplers)
         added = [prints.of_value(metric) for metric in self.metrics]
-        self.evaluation_key = digest(self.code["evaluation"], measuring, added)
+        self.evaluation_key = digest(self.code["evaluation"], added)
 
         blocks = [study, *study.extra]
         self.dataset_labels = dataset_names(self.datasets)
@@ -113,8 +113,17 @@ class Plan:
     def cell_count(self) -> int:
         return len(self.reported) * len(self.seeds)
 
+    def evaluation_of(self, dataset_key: str) -> Evaluation:
+        return self.study.evaluation.suited_to(self.datasets[dataset_key])
+
+    def yardstick_key(self, dataset_key: str) -> str:
+        """Of all that a data set's cells are measured by."""
+        apart = {"sweep_batch", *PLUGIN_SETTINGS}
+        settings = self.evaluation_of(dataset_key).model_dump(exclude=apart)
+        return digest(dataset_key, self.training_key, self.evaluation_key, settings)
+
     def sweep_key(self, dataset_key: str) -> str:
-        return digest(dataset_key, self._sweep_code, self.study.evaluation.sweep_batch)
+        return digest(dataset_key, self._sweep_code, self.evaluation_of(dataset_key).sweep_batch)
 
     @cached_property
     def _sweep_code(self) -> str:
@@ -167,6 +176,10 @@ class Plan:
                     self.warnings.append(f"Left out {name}: {error}")
         return plugins
 
+    def _candidates(self, specs: Sequence[Any]) -> Candidates:
+        named = self._resolve([spec for spec in specs if spec != "*"], "sampler")
+        return Candidates(tuple(named), tuple(self._resolve(specs, "sampler")[len(named) :]))
+
     def _checked(self, spec: Any, kind: str) -> list[Any]:
         with blamed_on(str(spec)):
             plugins = resolve(spec, kind, self.registry, self.folder)
@@ -179,7 +192,7 @@ class Plan:
     def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
         dataset = self.datasets[dataset_key]
         features = self.features or default_features(dataset)
-        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, features)
+        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, features, self.samplers)
         where = self.dataset_labels[dataset_key] | {"training": protocol.label}
         if reason := stage.unsuited():
             skip = where | {"method": spec_of(method), "reason": reason}
@@ -198,7 +211,7 @@ class Plan:
         inputs = (dataset_key, method_key, protocol, teacher and teacher.training_key)
         key = digest(self.training_key, *inputs)
         labels = where | method_labels(stage.method) | {"steps": stage.study_steps}
-        keys = (dataset_key, method_key, key, digest(key, self.evaluation_key))
+        keys = (dataset_key, method_key, key, digest(key, self.yardstick_key(dataset_key)))
         return self.nodes.setdefault(key, Node(stage, teacher, *keys, labels))
 
     def _require_within_limit(self, cells: int) -> None:

@@ -52,7 +52,7 @@ class JobQueue:
             self._start_training(node, self.untrained[node] - waiting)
             self._start_evaluating(node, self.unmeasured[node] - self.untrained[node] - waiting)
         for key in plan.datasets:
-            if plan.study.evaluation.sweep_batch and not store.record(plan.sweep_key(key)):
+            if plan.evaluation_of(key).sweep_batch and not store.record(plan.sweep_key(key)):
                 self._push(0, SweepJob(key))
 
     def __bool__(self) -> bool:
@@ -167,7 +167,7 @@ class JobQueue:
         self.remaining -= self._evaluation_seconds(node)
 
     def _evaluation_seconds(self, node: Node) -> float:
-        return estimates.evaluation_seconds(node.stage, self.plan.study.evaluation)
+        return estimates.evaluation_seconds(node.stage, self.plan.evaluation_of(node.dataset_key))
 
     def _push_training(self, node: Node, seeds: Iterable[int], done: float) -> None:
         job = TrainJob(node, tuple(seeds), done)

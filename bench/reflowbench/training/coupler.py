@@ -12,7 +12,7 @@ from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, take
 from reflowbench.plugins.draws import TrainingView
 from reflowbench.plugins.method import Context, coupling_batch, coupling_of, defines, matched
-from reflowbench.training.flow import Flow
+from reflowbench.training.sampling import Teacher
 from reflowbench.training.stage import Stage, ignores_conditions
 from reflowbench.training.state import Tensors
 
@@ -25,7 +25,7 @@ class Coupler:
     def __init__(
         self,
         stage: Stage,
-        teacher: Flow | None,
+        teacher: Teacher | None,
         state: Tensors,
         records: Tensors,
         device: torch.device,
@@ -40,7 +40,7 @@ class Coupler:
         )
         self._view = cache(partial(TrainingView, stage.dataset))
         self.ctx = Context(
-            torch.Generator(), self._view(None), teacher.generate if teacher else None
+            torch.Generator(), self._view(None), teacher
         )
         self.ctx.records.update(records)
         self._states: dict[str, Tensors] = defaultdict(dict)

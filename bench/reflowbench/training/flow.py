@@ -1,12 +1,19 @@
 """A model and the rule by which it is sampled."""
 
+from collections.abc import Mapping
+from reflowbench.core.randomness import seeded, stream
+from reflowbench.core.terms import OWN
+from reflowbench.estimators.draw import Draw
+from reflowbench.plugins.sampler import Sampler
+from reflowbench.plugins.specs import spec_of
 from contextlib import nullcontext
 from dataclasses import dataclass
+from dataclasses import field as default
 
 import torch
 from torch import Tensor, nn
 
-from reflowbench.core.ode import clustered_times, end_point, solve
+from reflowbench.core.ode import solve
 from reflowbench.core.precision import allow_bfloat16
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import as_vectors
@@ -60,12 +67,23 @@ def _column(value: float | Tensor, x: Tensor) -> Tensor:
     return value if value.shape == (len(x), 1) else value.to(x).reshape(-1, 1).expand(len(x), 1)
 
 
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """A sampler, ready for one flow and one number of calls. None is the method's `generate`."""
+
+    sampler: Sampler | None
+    nfe: int
+    fitted: dict[str, Tensor] = default(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Flow:
     """`model` is called as NetworkModel is. With no `method`, it is a velocity and no more."""
 
     model: Model
     method: Method | None = None
+    samplers: Mapping[int, Chosen] = default(default_factory=dict)
+    """Those that validation chose, by the calls that they were allowed."""
 
     @classmethod
     def of_field(cls, field: Field) -> "Flow":
@@ -77,7 +95,20 @@ class Flow:
 
     @property
     def has_velocity(self) -> bool:
-        return not (self.method and self.has_own_sampler and defines(self.method, "loss"))
+        method = self.method
+        return not (method and self.has_own_sampler and defines(method, "loss")) or (
+            method.learns_velocity
+        )
+
+    def chosen(self, nfe: int) -> Chosen:
+        """The best known way to sample within that many calls."""
+        within = [calls for calls in self.samplers if calls <= nfe]
+        return self.samplers[max(within)] if within else Chosen(None, nfe)
+
+    def name_of(self, chosen: Chosen) -> str:
+        if chosen.sampler:
+            return spec_of(chosen.sampler)
+        return OWN if self.has_own_sampler else "euler"
 
     def field(self, condition: Tensor | None) -> Field:
         """The velocity under these conditions. Fewer points take the first of them."""
@@ -105,11 +136,28 @@ class Flow:
             ends.append(self.method.generate(counted, part, nfe))
         return torch.cat(ends), max(-(-points // len(x0)), 1)
 
-    def finely(self, x0: Tensor, condition: Tensor | None, nfe: int) -> Tensor:
-        """Samples as near to converged as that many calls allow."""
-        if self.has_own_sampler:
-            return self.generate(x0, condition, "euler", nfe)[0]
-        return end_point(self.field(condition), x0, "midpoint", clustered_times(nfe // 2))
+    def sample(self, start: Draw, chosen: Chosen) -> tuple[Draw, int]:
+        """Samples under the conditions of `start`, and the network calls that they took."""
+        x0, condition, sampler = start.points, start.condition, chosen.sampler
+        if sampler is None:
+            x1, calls = self.generate(x0, condition, "euler", chosen.nfe)
+            return Draw(x1, condition), calls
+        velocity, calls = self.field(condition), 0
+
+        def counted(x: Tensor, t: float) -> Tensor:
+            nonlocal calls
+            calls += 1
+            if calls > chosen.nfe or x.shape != x0.shape:
+                raise InputError(
+                    f"The sampler {sampler.name} may call the velocity {chosen.nfe} time(s) "
+                    "here, each time on all of the points."
+                )
+            return velocity(x, t)
+
+        fitted = {name: x.to(x0.device) for name, x in chosen.fitted.items()}
+        # A sampler that adds noise repeats itself, and gives other points other noise.
+        with seeded(stream("sampler", repr(x0[0, 0].item())), x0.device):
+            return Draw(sampler.sample(counted, x0, chosen.nfe, fitted), condition), calls
 
 
 def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:

@@ -1,5 +1,6 @@
 """The one training loop, for every method and for a stack of seeds."""
 
+from reflowbench.training.selection import select
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from reflowbench.plugins.network import Examples
 from reflowbench.training.compute.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.stage import Stage
+from reflowbench.training.stage import SAFE_EPOCHS, Stage
 from reflowbench.training.state import CurvePoint, TrainingState
 from reflowbench.training.stepper import GraphStepper, Stepper
 from reflowbench.training.validation import Validator, make_scorer
@@ -26,8 +27,6 @@ from reflowbench.training.validation import Validator, make_scorer
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
 MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)
 FEWEST_STEPS = 50
-# Rows that have been seen fewer times than this have not been memorised.
-SAFE_EPOCHS = 8
 
 
 def stackable(stage: Stage) -> bool:
@@ -50,7 +49,10 @@ def train(
     `threads` couple the seeds' batches side by side, ahead of a GPU.
     """
     if stage.method.exact_field(stage.dataset):
-        return [TrainingState() for _ in seeds]
+        runs = [TrainingState(seed=seed) for seed in seeds]
+        for run in runs:
+            select(stage, run, device)
+        return runs
     start = perf_counter()
     taught: Sequence[TrainingState | None] = teachers or [None] * len(seeds)
     runs = list(resume) or [
@@ -70,6 +72,9 @@ def train(
     with ThreadPoolExecutor(threads) as pool, allow_bfloat16(stage.training.precision == "mixed"):
         ahead = pool.map if threads > 1 and streams[0].device != device else map
         _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)
+    for run in runs:
+        if run.finished and run.losses.isfinite().all():
+            select(stage, run, device)
     for run in runs:
         run.account.seconds_wall += (perf_counter() - start) / len(runs)
     return runs
@@ -160,12 +165,6 @@ class _Stack:
         parts = (moved(x).chunk(count) for x in block if x is not None)
         return [Pairs(*batch) for batch in zip(*parts, strict=True)]
 
-    @property
-    def _scored(self) -> bool:
-        """A mere teacher needs no curve, unless it may overfit."""
-        stage = self.stage
-        return not stage.refit_steps and (stage.share == 1 or stage.epochs > SAFE_EPOCHS)
-
     def _marks(self, run: TrainingState) -> set[int]:
         """The steps after which a snapshot is taken: at the same seconds for every method."""
         each = sum(run.step_seconds)
@@ -179,29 +178,10 @@ class _Stack:
         total = run.budget or opening + run.steps * each
         steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
         steps += [run.steps // 6] * bool(run.account.seconds_teacher)
-        return {run.steps, *(s for s in steps if self._scored and FEWEST_STEPS <= s < run.steps)}
-
-    @cached_property
-    def _validators(self) -> list[Validator]:
-        scorer = make_scorer(self.stage.dataset, self.stage.features, self.device)
-        return [Validator(self.stage, pairs.seed, scorer, self.device) for pairs in self.streams]
+        earlier = (step for step in steps if FEWEST_STEPS <= step < run.steps)
+        return {run.steps, *(earlier if self.stage.is_validated else ())}
 
     def _take_snapshots(self, stepper: Stepper, step: int, uncharged: int) -> None:
-        """Keep the last one, or where the rows may have been overfitted, the best."""
         for i, run in enumerate(pairs.run for pairs in self.streams):
-            snapshot, keep = stepper.snapshot(i), True
-            if self._scored:
-                # Whatever these draw from the global generator, training must not feel.
-                with seeded(stream("validation"), self.device), full_precision():
-                    validator = self._validators[i]
-                    scores = validator.scores(
-                        self.stage.flow(replace(run, weights=snapshot), self.device)
-                    )
-                best = min(
-                    (validator.badness(point.scores) for point in run.curve), default=math.inf
-                )
-                keep = self.stage.epochs <= SAFE_EPOCHS or validator.badness(scores) <= best
-                seconds = run.account.seconds + uncharged * sum(run.step_seconds)
-                run.curve.append(CurvePoint(step, seconds, scores))
-            if keep:
-                run.weights, run.kept_step = snapshot, step
+            seconds = run.account.seconds + uncharged * sum(run.step_seconds)
+            run.add_snapshot(step, seconds, stepper.snapshot(i))

@@ -15,7 +15,7 @@ from reflowbench.estimators.robust import Fence
 from reflowbench.plugins.draws import draw_source, draw_target, rows_to_hold, splits_of
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, defines, lineage
 from reflowbench.training.coupler import Coupler
-from reflowbench.training.flow import Flow
+from reflowbench.training.sampling import Teacher
 from reflowbench.training.stage import Stage
 from reflowbench.training.state import TrainingState
 
@@ -47,9 +47,9 @@ class PairStream:
         self.schedule, dataset, batch = stage.method.schedule(), stage.dataset, stage.training.batch
         self.device = torch.device("cpu") if coupling_of(stage.method).on_host else device
         taught_by = stage.teacher()
-        self.teacher: Flow | None = None
+        self.teacher: Teacher | None = None
         if taught_by and teacher:
-            self.teacher = taught_by.flow(teacher, self.device)
+            self.teacher = taught_by.teaching(teacher, run, self.device)
         self.coupler = Coupler(stage, self.teacher, run.state, run.records, self.device)
         run.records = self.coupler.ctx.records
         self._depth = len(lineage(stage.method)) - 1

@@ -28,6 +28,7 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
         state.kept_step = max(snapshots)
         state.weights = snapshots[state.kept_step]
     if not stage.is_validated:
+        state.curve = []
         return
     ladder, judged = (LADDER, SAMPLING.values()) if stage.share == 1 else (TEACHING, TEACHING)
     candidates = stage.samplers.without(state.unaffordable)

@@ -1,5 +1,8 @@
 """One method on one data set under one protocol: what a seed trains on."""
 
+from reflowbench.estimators.draw import Draw
+from reflowbench.training.sampling import Candidates, Teacher
+from reflowbench.training.validation import few_points
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,6 +20,10 @@ from reflowbench.training.protocol import Training
 from reflowbench.training.state import TrainingState
 
 
+# Rows that have been seen fewer times than this have not been memorised.
+SAFE_EPOCHS = 8
+
+
 @dataclass(frozen=True)
 class Stage:
     method: Method
@@ -28,6 +35,7 @@ class Stage:
     """The share of the study's budget that this stage and its teachers get."""
     features: Cost = field(default_factory=SquaredEuclidean)
     """The space that samples are scored in."""
+    samplers: Candidates = field(default_factory=Candidates)
     refit_steps: int | None = None
     """Train for exactly this many steps, and keep the last snapshot unscored."""
 
@@ -52,6 +60,15 @@ class Stage:
         """About how often the whole budget passes over the training rows; 0 on fresh draws."""
         rows = training_rows(self.dataset)
         return (self.fixed_steps or self.study_steps) * self.training.batch / rows if rows else 0
+
+    @property
+    def may_overfit(self) -> bool:
+        return self.epochs > SAFE_EPOCHS
+
+    @property
+    def is_validated(self) -> bool:
+        """A mere teacher needs no curve and no samplers, unless it may overfit."""
+        return not self.refit_steps and (self.share == 1 or self.may_overfit)
 
     @property
     def learning_rate(self) -> float:
@@ -92,12 +109,21 @@ class Stage:
 
     def flow(self, run: TrainingState, device: torch.device) -> Flow:
         """Exact where the method knows it, and otherwise as trained."""
+        samplers = run.chosen(self.samplers.find)
         if exact := self.method.exact_field(self.dataset):
-            return Flow.of_field(exact)
+            return replace(Flow.of_field(exact), samplers=samplers)
         # The seed matters to what a module draws when it is built and keeps outside its state.
         model = self.model(run.seed)
         model.module.load_state_dict(run.weights)
-        return Flow(model.to(device).eval().requires_grad_(False), self.method)
+        return Flow(model.to(device).eval().requires_grad_(False), self.method, samplers)
+
+    def teaching(self, run: TrainingState, student: TrainingState, device: torch.device) -> Teacher:
+        """The flow as the teacher of a student, which keeps the choice of its sampler."""
+
+        def start() -> Draw:
+            return few_points(self.dataset, student.seed).to(device)
+
+        return Teacher(self.flow(run, device), self.samplers, start, student.teaching)
 
 
 def ignores_conditions(coupling: Method) -> bool:

@@ -1,5 +1,9 @@
 """One seed of one training stage, finished or not, and its form as safetensors bytes."""
 
+from collections.abc import Callable, Mapping
+from reflowbench.plugins.sampler import Sampler
+from reflowbench.plugins.specs import spec_of
+from reflowbench.training.flow import Chosen
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import NamedTuple
@@ -58,6 +62,16 @@ class TrainingState:
     """The method's `ctx.records`, and the harness's own."""
     live: Tensors = field(default_factory=dict)
     """The weights in training, their average and the optimiser's moments, until the stage ends."""
+    snapshots: Tensors = field(default_factory=dict)
+    """Those taken so far, each under its step, until the stage ends."""
+    fitted: Tensors = field(default_factory=dict)
+    """What the chosen samplers have learned, each under its number of calls."""
+    samplers: dict[str, str] = field(default_factory=dict)
+    """The spec of the sampler for each number of calls; "" is the method's `generate`."""
+    teaching: dict[str, str] = field(default_factory=dict)
+    """The same for the teacher's pairs."""
+    unaffordable: list[str] = field(default_factory=list)
+    """The samplers whose fitting would cost too much of the budget."""
     losses: Tensor = field(default_factory=lambda: torch.zeros(0))
     """The loss of each step so far."""
     account: Account = field(default_factory=Account)
@@ -73,6 +87,32 @@ class TrainingState:
     @property
     def finished(self) -> bool:
         return len(self.losses) == self.steps
+
+    def add_snapshot(self, step: int, seconds: float, weights: Tensors) -> None:
+        self.snapshots |= {f"{step}/{name}": x for name, x in weights.items()}
+        self.curve.append(CurvePoint(step, seconds, []))
+
+    def take_snapshots(self) -> dict[int, Tensors]:
+        """By step. They are no longer kept here."""
+        taken, self.snapshots = _by_number(self.snapshots), {}
+        return taken
+
+    def keep_samplers(self, samplers: Mapping[int, Chosen]) -> None:
+        self.samplers = {
+            str(nfe): spec_of(one.sampler, complete=True) if one.sampler else ""
+            for nfe, one in samplers.items()
+        }
+        self.fitted = {
+            f"{nfe}/{name}": x for nfe, one in samplers.items() for name, x in one.fitted.items()
+        }
+
+    def chosen(self, find: Callable[[str, int], Sampler]) -> dict[int, Chosen]:
+        """The kept samplers. `find` builds one from its spec and its number of calls."""
+        fitted, specs = _by_number(self.fitted), {int(n): s for n, s in self.samplers.items()}
+        return {
+            nfe: Chosen(find(spec, nfe) if spec else None, nfe, fitted.get(nfe, {}))
+            for nfe, spec in specs.items()
+        }
 
     def to_bytes(self) -> bytes:
         tensors = {
@@ -105,6 +145,14 @@ class TrainingState:
             group, _, name = path.partition("/")
             getattr(run, group)[name] = value
         return run
+
+
+def _by_number(tensors: Tensors) -> dict[int, Tensors]:
+    groups: dict[int, Tensors] = {}
+    for path, value in tensors.items():
+        number, _, name = path.partition("/")
+        groups.setdefault(int(number), {})[name] = value
+    return groups
 
 
 _GROUPS = [item.name for item in fields(TrainingState) if item.type is Tensors]

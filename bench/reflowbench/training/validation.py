@@ -1,4 +1,4 @@
-"""Scoring snapshots on validation rows, and choosing among them."""
+"""Scoring a flow on validation rows."""
 
 import math
 from functools import cached_property
@@ -15,10 +15,11 @@ from reflowbench.estimators.score import Scorer
 from reflowbench.plugins.cost import Cost
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import distinct_targets, rows_to_hold, starting_points, training_rows
-from reflowbench.training.flow import Flow
-from reflowbench.training.stage import Stage
+from reflowbench.training.flow import Chosen, Flow
 
-SAMPLES, PICTURES, REAL_ROWS, FINE_NFE = 1024, 256, 2048, 12
+SAMPLES, PICTURES, REAL_ROWS = 1024, 256, 2048
+# Samplers are fitted, and first tried, on this fraction of as many points.
+FEW = 4
 # Scores this close to the floor are all as good.
 INDIFFERENCE = 0.02
 _latest: list[tuple[Dataset, Cost, torch.device, Scorer]] = []
@@ -47,23 +48,38 @@ def _fitted_scorer(dataset: Dataset, features: Cost, device: torch.device) -> Sc
     return Scorer(training.to(device), training_rows(dataset), judged)
 
 
-class Validator:
-    """Every snapshot of a seed starts from the same points, so that their differences are real."""
+def few_points(dataset: Dataset, seed: int) -> Draw:
+    """Training sources on which samplers are fitted, and a teacher's is chosen."""
+    return starting_points(dataset, "train", _samples(dataset) // FEW, stream(seed, "fitting"))
 
-    def __init__(self, stage: Stage, seed: int, scorer: Scorer, device: torch.device) -> None:
+
+def _samples(dataset: Dataset) -> int:
+    return PICTURES if dataset.is_pictures else SAMPLES
+
+
+class Validator:
+    """Every snapshot and sampler of a seed starts from the same points, so differences are real."""
+
+    def __init__(self, dataset: Dataset, seed: int, scorer: Scorer) -> None:
         rng, self._scorer = stream(seed, "validation"), scorer
-        real = distinct_targets(stage.dataset, "validation", REAL_ROWS, rng)
+        device, count = scorer.training.points.device, _samples(dataset)
+        real = distinct_targets(dataset, "validation", REAL_ROWS, rng)
         self._real = scorer.summarise(real.to(device))
-        count = PICTURES if stage.dataset.is_pictures else SAMPLES
-        self._start = starting_points(stage.dataset, "validation", count, rng).to(device)
+        self._start = starting_points(dataset, "validation", count, rng).to(device)
+        self.few, self.for_fitting = self._start[: count // FEW], few_points(dataset, seed).to(device)
+        self._judged: dict[Chosen, float] = {}
+
+    def score(self, samples: Draw) -> float:
+        if not samples.points.isfinite().all():
+            return math.inf
+        return self._scorer.score(samples, self._real).value
 
     @torch.no_grad()
-    def scores(self, flow: Flow) -> list[float]:
-        x0, condition = self._start.points, self._start.condition
-        *few, _ = SAMPLING.values()
-        ends = [flow.generate(x0, condition, "euler", nfe)[0] for nfe in few]
-        ends.append(flow.finely(x0, condition, FINE_NFE))
-        return [self._scorer.score(Draw(x1, condition), self._real).value for x1 in ends]
+    def judge(self, flow: Flow, chosen: Chosen) -> float:
+        """A Chosen belongs to one flow, so its score is worked out once."""
+        if chosen not in self._judged:
+            self._judged[chosen] = self.score(flow.sample(self._start, chosen)[0])
+        return self._judged[chosen]
 
     def badness(self, scores: list[float]) -> float:
         """Each sampling budget counts by its relative change, and a useless one not at all."""

@@ -27,7 +27,8 @@ class Transport(Metric):
             yield Measurement("reference_error", trial.probes.change)
         else:
             shared = trial.converged.points if start is trial.start else None
-            z1 = flow.finely(z0, start.condition, SAMPLING["many"]) if shared is None else shared
+            many = flow.chosen(SAMPLING["many"])
+            z1 = flow.sample(start, many)[0].points if shared is None else shared
             values = {"transport_cost": squared_norm(z1 - z0)}
         if transport := trial.yardstick.dataset.ot_map():
             wrong_by = squared_norm(z1 - transport(z0.cpu()).to(z0))

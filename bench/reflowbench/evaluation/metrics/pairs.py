@@ -39,8 +39,11 @@ class PairChecks(Metric):
         if condition is None:
             yield from line_geometry(x0, x1)
         else:
-            given = as_vectors(condition, dataset.condition_width).view(*x0.shape[:2], -1)
-            yield Measurement("condition_dependence", *condition_dependence(x0, given))
+            # This can bar a run from a verdict, so held-out rows have no say in it.
+            sources, _, given = trial.coupled("validation")
+            assert given is not None
+            given = as_vectors(given, dataset.condition_width).view(*sources.shape[:2], -1)
+            yield Measurement("condition_dependence", *condition_dependence(sources, given))
 
         def shift(end: str, points: Tensor, data: Draw) -> Measurement:
             data = yardstick.tame(end, data).to(points.device)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from reflowbench.core.terms import CONVERGED, OWN, SAMPLING
+from reflowbench.core.terms import CHOSEN, CONVERGED, LADDER, OWN, SAMPLING
 from reflowbench.dataio.packed import Packed
 from reflowbench.estimators.measurement import Measurement, average
 from reflowbench.estimators.neighbours import nearest_rows
@@ -17,7 +17,6 @@ from reflowbench.plugins.metric import Metric
 
 # A stray lies this many times as far from the data's centre as all but 0.5% of the data.
 STRAY_RADIUS = 2
-COPY_POINTS = 256
 
 
 class SampleQuality(Metric):
@@ -25,18 +24,12 @@ class SampleQuality(Metric):
 
     def measure(self, trial: Trial) -> Iterator[Measurement]:
         yardstick, own = trial.yardstick, trial.flow.has_own_sampler
-        # Verdicts need their sampling budgets, whatever else a study asks for.
-        judged = [nfe for nfe in SAMPLING.values() if own or nfe != SAMPLING["many"]]
+        yield from _chosen(trial)
+        few = [nfe for nfe in SAMPLING.values() if own or nfe != SAMPLING["many"]]
         asked = trial.evaluation.nfe if own or "euler" in trial.evaluation.solvers else []
-        seen = set()
-        for nfe in [*judged, *sorted(set(asked))]:
-            samples, calls = trial.samples(nfe)
-            if calls not in seen:
-                seen.add(calls)
-                rows = yardstick.score(samples, folds=nfe in judged)
-                rows += yardstick.compare(samples.points, ("w2", "mmd"))
-                yield from (replace(row, solver=OWN if own else "euler", nfe=calls) for row in rows)
-
+        for calls, samples in {c: x for x, c in map(trial.samples, [*few, *asked])}.items():
+            rows = yardstick.score(samples) + yardstick.compare(samples.points, ("w2", "mmd"))
+            yield from (replace(row, solver=OWN if own else "euler", nfe=calls) for row in rows)
         points = trial.converged.points
         if own:
             others = tuple(metric for metric in QUALITY if metric not in ("w2", "mmd"))
@@ -45,9 +38,21 @@ class SampleQuality(Metric):
                 replace(r, solver=OWN, nfe=calls) for r in yardstick.compare(points, others)
             )
         else:
-            rows = yardstick.score(trial.converged, folds=True) + yardstick.compare(points, QUALITY)
+            rows = yardstick.score(trial.converged) + yardstick.compare(points, QUALITY)
             yield from (replace(row, solver=CONVERGED) for row in rows)
         yield from yardstick.compare(points, MOMENTS)
+
+
+def _chosen(trial: Trial) -> Iterator[Measurement]:
+    """What verdicts rest on. A sampler that has no use for more calls is measured once."""
+    yardstick, flow, measured = trial.yardstick, trial.flow, {}
+    for nfe in LADDER:
+        (samples, calls), sampler = trial.samples(nfe, CHOSEN), flow.name_of(flow.chosen(nfe))
+        decides = nfe in SAMPLING.values()
+        if (key := (sampler, calls, decides)) not in measured:
+            measured[key] = [Measurement("calls", calls), *yardstick.score(samples, folds=decides)]
+            measured[key] += [yardstick.classify(samples)] if decides else []
+        yield from (replace(row, solver=CHOSEN, nfe=nfe, sampler=sampler) for row in measured[key])
 
 
 class Strays(Metric):
@@ -64,23 +69,22 @@ class Strays(Metric):
 
 
 class Copies(Metric):
-    """The mean distance to the nearest training point: the samples' over the held-out points'."""
+    """The mean distance to the nearest training point: the samples' over the validation rows'."""
 
     needs = ("pairs",)
 
     def measure(self, trial: Trial) -> Iterator[Measurement]:
-        if (training := trial.training_rows) is not None:
-            samples = trial.yardstick.dataset.snap(trial.converged.points[:COPY_POINTS])
-            yield from copy_ratio(samples, trial.real, training)
+        if trial.nearest:
+            spread = float(trial.yardstick.scorer.training.points.std(0).mean())
+            yield from copy_ratio(trial.nearest.of_samples, trial.nearest.of_unseen, spread)
 
 
-def copy_ratio(samples: Tensor, heldout: Tensor, training: Tensor | Packed) -> list[Measurement]:
-    both = [samples[:COPY_POINTS], heldout[:COPY_POINTS]]
-    distances = nearest_rows(torch.cat(both), training)[0].split([*map(len, both)])
+def copy_ratio(of_samples: Tensor, of_unseen: Tensor, spread: float) -> list[Measurement]:
+    """From distances to the nearest training row. Where real rows repeat, there is none."""
     (ours, ours_error), (theirs, theirs_error) = (
-        average(own.clamp_max(own.quantile(0.95))) for own in distances
+        average(own.clamp_max(own.quantile(0.95))) for own in (of_samples, of_unseen)
     )
-    if theirs < 1e-3 * float(heldout.std(0).mean()):
+    if theirs < 1e-3 * spread:
         return []
     ratio = ours / theirs
     return [Measurement("copy_ratio", ratio, math.hypot(ours_error, ratio * theirs_error) / theirs)]

@@ -1,5 +1,6 @@
 """NFE against error: each solver's distance from the converged flow."""
 
+from reflowbench.core.terms import CHOSEN, LADDER
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,8 +31,9 @@ class SolverError(Metric):
             if error[0] < CLEARANCE * trial.probes.moved:
                 error = _distance(z1, trial.probes.fine.end)
             found = [Measurement("solver_error", *error)]
-            found += [] if solver == "euler" else trial.yardstick.compare(z1, ("w2",))
-            rows += [replace(row, solver=solver, nfe=nfe) for row in found]
+            found += [] if solver in ("euler", CHOSEN) else trial.yardstick.compare(z1, ("w2",))
+            sampler = trial.flow.name_of(trial.flow.chosen(nfe)) if solver == CHOSEN else None
+            rows += [replace(row, solver=solver, nfe=nfe, sampler=sampler) for row in found]
         resolution = max(trial.probes.change, 1e-4) * trial.yardstick.two_sample.spread / 4
         return rows + _orders(rows, resolution)
 
@@ -43,6 +45,7 @@ def _distance(ends: Tensor, converged: Tensor) -> tuple[float, float]:
 
 def _solves(trial: Trial) -> Iterator[tuple[str, int, Tensor]]:
     evaluation, count = trial.evaluation, len(trial.real)
+    yield from ((CHOSEN, nfe, trial.samples(nfe, CHOSEN)[0].points) for nfe in LADDER)
     for solver in dict.fromkeys(evaluation.solvers):
         if solver == "dopri5":
             z1, calls = dopri5(trial.velocity, trial.start.points[:count], evaluation.tolerance)

@@ -1,5 +1,11 @@
 """What a stage's steps cost, and how many of them its budget buys. All is priced on the CPU."""
 
+from collections import defaultdict
+from reflowbench.core.ode import clustered_times
+from reflowbench.core.terms import LADDER
+from reflowbench.plugins.sampler import FinePaths
+from reflowbench.training.sampling import FINE_CALLS, Teacher
+from reflowbench.training.validation import few_points
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,6 +31,8 @@ PROBE_NOISE, PREPARE_NOISE = 0.002, 0.1
 # However dear its pairs, a stage takes this share of its plain steps, and so overspends.
 LEAST_SHARE = 0.1
 SLACK = 0.015
+# A sampler whose fitting would cost more than this share of the budget is not tried.
+FITTING_SHARE = 0.1
 
 
 def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
@@ -34,7 +42,7 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
     run.account.seconds_pair += sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
     drawing, batch = prices.drawing_seconds(stage.dataset.dimension), stage.training.batch
     taught_by = stage.teacher()
-    flow = taught_by.flow(teacher, CPU) if taught_by and teacher else None
+    flow = taught_by.teaching(teacher, run, CPU) if taught_by and teacher else None
     pairing = _pairing_seconds(pairs, flow)
     run.account.seconds_pair += pairing * (schedule.pairs or 0)
     fresh = 0 if schedule.pairs else batch / schedule.reuse
@@ -42,12 +50,34 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
 
     plain_steps = stage.study_steps * stage.share
     budget = plain_steps * (batch * drawing + _step_seconds(replace(stage, method=Method()), pairs))
+    if stage.share == 1 and not stage.refit_steps:
+        _charge_fitting(stage, run, FITTING_SHARE * budget)
     affordable = math.floor((budget - run.account.seconds) / sum(run.step_seconds) + 1e-6)
     # Handing points over costs next to nothing, and must not cost plain training its last steps.
     close = affordable >= (1 - SLACK) * plain_steps
     affordable = max(affordable, math.floor(plain_steps)) if close else affordable
     run.steps = stage.fixed_steps or max(affordable, math.ceil(LEAST_SHARE * plain_steps))
     run.budget = budget if stage.training.equal == "compute" else None
+
+
+@torch.no_grad()
+def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
+    """Each sampler that learns is paid for once at each number of calls, with the paths it needs."""
+    fits = {(one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted}
+    flow = Flow(stage.model().eval().requires_grad_(False), stage.method) if fits else None
+    if not (flow and flow.has_velocity):
+        return
+    start, costs = few_points(stage.dataset, 0), defaultdict[str, float](float)
+    velocity, times = flow.field(start.condition), clustered_times(FINE_CALLS)
+    # What a fit costs does not depend on where the paths lead.
+    paths = FinePaths(times, [start.points] * len(times))
+    solving = FINE_CALLS * Meter.of(partial(velocity, start.points, 0.5)).counted
+    with seeded(stream("probe")):
+        for (name, nfe), sampler in fits.items():
+            costs[name] += Meter.of(partial(sampler.fit, velocity, paths, nfe)).counted
+    run.unaffordable = sorted(name for name, cost in costs.items() if solving + cost > most)
+    if paid := [cost for name, cost in costs.items() if name not in run.unaffordable]:
+        run.account.seconds_train += solving + sum(paid)
 
 
 def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[float, float]:
@@ -57,7 +87,7 @@ def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[flo
     return meter.counted + (ctx.charged or 0), meter.timed(noise) if ctx.charged is None else 0
 
 
-def _pairing_seconds(pairs: PairStream, teacher: Flow | None) -> float:
+def _pairing_seconds(pairs: PairStream, teacher: Teacher | None) -> float:
     """Per pair, from a trial on a copy of the method's state."""
     stage = pairs.stage
     # Classes cut a block into smaller batches, so a smaller trial would find them too cheap.
@@ -71,12 +101,16 @@ def _pairing_seconds(pairs: PairStream, teacher: Flow | None) -> float:
         work = partial(coupler.couple, x0.points, targets, stream("probe"))
         return _charge(work, coupler.ctx, PROBE_NOISE)
 
+    if teacher:
+        # Its sampler is chosen at the first call, and choosing is not charged.
+        few, coupler = pairs.coupler.batch, Coupler(stage, teacher, pairs.run.state, {}, CPU)
+        coupler.couple(x0.points[:few], targets[:few], stream("probe"))
     counted, timed = trial()
     # A first call may import or compile.
     return (counted + (timed and min(trial()[1], trial()[1]))) / count
 
 
-def _step_seconds(stage: Stage, pairs: PairStream, teacher: Flow | None = None) -> float:
+def _step_seconds(stage: Stage, pairs: PairStream, teacher: Teacher | None = None) -> float:
     rng, batch = stream("probe"), stage.training.batch
     x0, targets = (pairs.draw(end, batch, rng) for end in ("source", "target"))
     t = torch.rand(batch, 1, generator=rng)
