@@ -51,7 +51,7 @@ def judge(dataset, samples):
 
     @torch.no_grad()
     def score(flow):
-        return scorer.score(Draw(flow.finely(noise, None, NFE)), real).value
+        return scorer.score(Draw(flow.generate(noise, None, "midpoint", NFE)[0]), real).value
 
     return score
 

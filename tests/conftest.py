@@ -1,5 +1,4 @@
 import os
-from reflowbench.training.sampling import Candidates
 import subprocess
 import sys
 from pathlib import Path
@@ -19,11 +18,19 @@ from reflowbench.study.study import read_study
 from reflowbench.study.workers.tasks import execute
 from reflowbench.training.loop import train
 from reflowbench.training.protocol import Training
+from reflowbench.training.sampling import Candidates
 from reflowbench.training.stage import Stage
 
 torch.set_num_threads(1)
 
-TINY = {"samplers": ["euler"], "points": 32, "scored": 64, "solvers": ["euler"], "nfe": [1, 4], "sweep_batch": 0}
+TINY = {
+    "samplers": ["euler"],
+    "points": 32,
+    "scored": 64,
+    "solvers": ["euler"],
+    "nfe": [1, 4],
+    "sweep_batch": 0,
+}
 TINY_TOML = """
 seeds = 1
 steps = 20
@@ -75,7 +82,13 @@ def make():
 def stage(make):
     """A stage from specs or plugins, and training settings."""
 
-    def build(method="independent", dataset="eight_gaussians", steps=150, samplers=("midpoint",), **training):
+    def build(
+        method="independent",
+        dataset="eight_gaussians",
+        steps=150,
+        samplers=("midpoint",),
+        **training,
+    ):
         (network,) = resolve_networks(training.get("network", "preconditioned"), Registry())
         method, dataset = (make(x) if isinstance(x, str) else x for x in (method, dataset))
         candidates = Candidates(tuple(map(make, samplers)))

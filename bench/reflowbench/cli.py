@@ -134,9 +134,11 @@ def sample(
     training: Training = None,
     steps: Steps = None,
     seed: Seed = None,
-    solver: Annotated[str, Option(help="euler, midpoint, heun, rk4 or dopri5.")] = "euler",
+    solver: Annotated[
+        str | None, Option(help="A sampler's spec, or dopri5. [default: the chosen one]")
+    ] = None,
     nfe: Annotated[
-        int | None, Option(help="Network calls. [default: the verdict's, or 32]")
+        int | None, Option(help="The most network calls. [default: the verdict's, or 32]")
     ] = None,
     noise_seed: Annotated[int, Option(help="Picks the starting points.")] = 0,
     repeat: Annotated[bool, Option("--repeat", help="Use source rows more than once.")] = False,

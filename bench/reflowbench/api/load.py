@@ -1,11 +1,11 @@
 """A stored flow as a torch module."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
@@ -16,20 +16,24 @@ from reflowbench.core.randomness import draw_rows, seeded, stream
 from reflowbench.core.terms import SAMPLING
 from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.sources import encode_rows, read_sources
-from reflowbench.datasets.file import File
 from reflowbench.errors import InputError, StoreError
+from reflowbench.estimators.draw import Draw
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import draw_source
+from reflowbench.plugins.method import Method
 from reflowbench.plugins.network import Inputs
-from reflowbench.plugins.specs import resolve
-from reflowbench.results.migrations import format1_flow
-from reflowbench.results.migrations.format1_units import format1_data
+from reflowbench.plugins.sampler import Sampler
+from reflowbench.plugins.specs import resolve, spec_of
+from reflowbench.results.migrations import flows
 from reflowbench.results.store import Store
 from reflowbench.results.units import Units
 from reflowbench.study.plan import weights_key
 from reflowbench.study.protocols import resolve_networks
-from reflowbench.training.flow import Flow, NetworkModel
+from reflowbench.training.flow import Chosen, Flow, NetworkModel
+from reflowbench.training.sampling import Fitter
 from reflowbench.training.state import TrainingState
+
+FITTED_POINTS = 256
 
 
 class TrainedFlow(nn.Module):
@@ -41,11 +45,11 @@ class TrainedFlow(nn.Module):
     def __init__(self, choice: Choice) -> None:
         super().__init__()
         self._dataset: Callable[[], Dataset] = cache(choice.dataset)
-        self.model, self.units = _model(choice), _units(choice, self._dataset)
+        self._state, self._registry = _stored(choice), choice.registry
+        self.model, self.units = _model(choice, self._state), _units(choice, self._dataset)
         self.method: str = choice.flow["method"]
         self.nfe: int = choice.nfe or choice.flow.get("nfe") or SAMPLING["many"]
-        own = choice.flow["own_sampler"]
-        self._sampler = resolve(choice.flow["spec"], "method", choice.registry)[0] if own else None
+        self._own = _method(choice) if choice.flow["own_sampler"] else None
         self.eval()
 
     @property
@@ -54,7 +58,32 @@ class TrainedFlow(nn.Module):
 
     @property
     def flow(self) -> Flow:
-        return Flow(self.model, self._sampler)
+        return Flow(self.model, self._own)
+
+    @torch.no_grad()
+    def sampler(self, nfe: int | None = None, solver: str | None = None) -> Chosen:
+        """The one that validation chose within that many calls, or the one that `solver` names."""
+        flow, nfe = self.flow, self.nfe if nfe is None else nfe
+        if nfe < 1:
+            raise InputError(f"The NFE must be positive, not {nfe}.")
+        if solver is None:
+            stored = self._state.chosen(lambda spec, _: self._sampler_named(spec))
+            return replace(flow, samplers=stored).chosen(nfe)
+        if spec_of(sampler := self._sampler_named(solver)) == "euler":
+            return Chosen(None, nfe)
+        if not flow.has_velocity:
+            raise InputError(f"{self.method} has its own sampler, and no velocity for {solver}.")
+        if nfe < sampler.fewest_calls:
+            raise InputError(f"{solver} needs an NFE of {sampler.fewest_calls} or more, not {nfe}.")
+        known, x0 = self.units.conditions, self.source(FITTED_POINTS, seed=1)
+        given = None if known is None else draw_rows(known, len(x0), stream("conditions"))
+        return Fitter(flow, Draw(x0, given).to(next(self.parameters()).device)).fit(sampler, nfe)
+
+    def _sampler_named(self, spec: str) -> Sampler:
+        first, *others = resolve(spec, "sampler", self._registry)
+        if others:
+            raise InputError(f"{spec} names several samplers. Choose one.")
+        return first
 
     def forward(
         self,
@@ -68,11 +97,11 @@ class TrainedFlow(nn.Module):
 
     @torch.no_grad()
     def sample(
-        self, x0: Tensor, nfe: int | None = None, solver: str = "euler", condition: Any = None
+        self, x0: Tensor, nfe: int | None = None, solver: str | None = None, condition: Any = None
     ) -> Tensor:
-        """Where the flow takes x0, by the method's own rule if it has one."""
-        given = self.encode_condition(condition, len(x0))
-        return self.flow.generate(x0, given, solver, nfe or self.nfe)[0]
+        """Where the flow takes x0, in at most `nfe` calls: by default, with its chosen sampler."""
+        start = Draw(x0, self.encode_condition(condition, len(x0)))
+        return self.flow.sample(start, self.sampler(nfe, solver))[0].points
 
     def source(self, n: int, seed: int = 0) -> Tensor:
         """Starting points. Real rows come held-out ones first, and repeat once all are used."""
@@ -137,46 +166,43 @@ def load(
     training: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    nfe: int | None = None,
     plugins: Sequence[str | Path | type] = (),
 ) -> TrainedFlow:
-    """One of the folder's flows: by default, the one that its verdict recommends."""
-    return TrainedFlow(choose(folder, method, dataset, training, steps, seed, None, plugins))
+    """One of the folder's flows: by default, the one that its verdict recommends for `nfe` calls."""
+    return TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
 
 
-def _model(choice: Choice) -> NetworkModel:
-    flow, store = choice.flow, Store(choice.folder)
-    key, inputs = weights_key(flow["key"], choice.seed), Inputs(**flow["inputs"])
+def _stored(choice: Choice) -> TrainingState:
+    store, key = Store(choice.folder), weights_key(choice.flow["key"], choice.seed)
     if store.metadata("weights", key) is None:
         raise StoreError(
             f"{choice.folder} has no weights for that flow at seed {choice.seed}. Run the study."
         )
-    data, old = store.read("weights", key), choice.manifest["format"] == 1
-    weights = (
-        format1_flow.tensors(data, "weights") if old else TrainingState.from_bytes(data).weights
+    state = flows.state(choice.manifest, store.read("weights", key))
+    if not state.weights:
+        raise InputError(f"{choice.flow['method']} is an exact field with no trained network.")
+    return state
+
+
+def _model(choice: Choice, state: TrainingState) -> NetworkModel:
+    def build() -> NetworkModel:
+        network = resolve_networks(choice.flow["network"], choice.registry)[0]
+        inputs = Inputs(**choice.flow["inputs"])
+        with seeded(stream(choice.seed, "weights")):
+            return NetworkModel(network.build(inputs), inputs, network.takes_images)
+
+    return flows.model(choice.manifest, choice.flow, state, build)
+
+
+def _method(choice: Choice) -> Method:
+    return flows.method(
+        choice.manifest,
+        choice.flow,
+        lambda: resolve(choice.flow["spec"], "method", choice.registry)[0],
     )
-    if not weights:
-        raise InputError(f"{flow['method']} is an exact field with no trained network.")
-    if old and flow["network"] in ("preconditioned", "plain"):
-        return NetworkModel(format1_flow.BuiltIn(data), inputs)
-    network = resolve_networks(flow["network"], choice.registry)[0]
-    with seeded(stream(choice.seed, "weights")):
-        module = network.build(inputs)
-    if old:
-        # Format 1 stored every buffer, and a tied weight under one of its names.
-        for name, tensor in (*module.named_parameters(), *module.named_buffers()):
-            tensor.detach().copy_(weights[name])
-    else:
-        module.load_state_dict(weights)
-    return NetworkModel(module, inputs, network.takes_images)
 
 
 def _units(choice: Choice, dataset: Callable[[], Dataset]) -> Units:
-    if stored := Units.read(Store(choice.folder), choice.data["fingerprint"]):
-        return stored
-    data = dataset()
-    if choice.manifest["format"] > 1 or data.name != File.name:
-        return Units.of(data)
-    codec, rows = format1_data(data.values(), choice.data["dim"], choice.data["data"])
-    sources = None if rows is None else torch.from_numpy(np.ascontiguousarray(rows))
-    reading = {name: data.values()[name] for name in ("by", "source_value")}
-    return Units(codec, sources is None, sources, reading=reading)
+    store = Store(choice.folder)
+    return flows.units(choice.manifest, choice.data, store, choice.given_dataset, dataset)

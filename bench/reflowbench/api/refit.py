@@ -20,7 +20,9 @@ from reflowbench.study.manifest import flow_entry, manifest
 from reflowbench.study.plan import Node, Plan, weights_key
 from reflowbench.study.study import read_study
 from reflowbench.training.loop import train
+from reflowbench.training.sampling import Fitter
 from reflowbench.training.state import TrainingState
+from reflowbench.training.validation import few_points
 
 
 class _AllRows(FiniteDataset):
@@ -33,6 +35,9 @@ class _AllRows(FiniteDataset):
 
     def source(self, n: int, rng: torch.Generator) -> torch.Tensor:
         return super().source(n, rng) if self.splits[0] else self.whole.source(n, rng)
+
+    def image_shape(self) -> tuple[int, ...] | None:
+        return self.whole.image_shape()
 
     def classes(self) -> tuple[str, ...]:
         return self.whole.classes()
@@ -56,7 +61,8 @@ def refit(
 ) -> Path:
     """Train one of the folder's flows on all rows, into a new folder for `sample` and `load`.
 
-    No row is left to choose a snapshot by, so each stage stops where its kept snapshot stood.
+    No row is left to choose a snapshot by, so each stage stops where its kept snapshot stood,
+    and the flow keeps its samplers.
     """
     choice = choose(folder, method, dataset, training, steps, seed, None, plugins)
     store = Store(out or f"{choice.folder.resolve()}-all-rows")
@@ -79,6 +85,10 @@ def refit(
             runs = train(stage, [choice.seed], device, teachers=runs)
         if not runs[0].losses.isfinite().all():
             raise ConvergenceError("Training on all rows diverged: its loss is not finite.")
+        with torch.no_grad():
+            fitter = Fitter(stage.flow(runs[0], device), few_points(everything, 0).to(device))
+            chosen_before = TrainingState.from_bytes(stored).chosen(stage.samplers.find)
+            runs[0].keep_samplers(fitter.refit(chosen_before))
         store.put("weights", weights_key(key, choice.seed), runs[0].to_bytes())
         Units.of(data).write(store, chosen.dataset_key)
         about = manifest(plan, store.folder.name) | {"command": "refit", "cells": 0, "failures": []}

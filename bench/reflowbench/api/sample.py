@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from reflowbench.api.choosing import choose, say
 from reflowbench.api.load import TrainedFlow
-from reflowbench.core.ode import trajectory, uniform_times
 from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.dataio.sheets import require_pictures
 from reflowbench.dataio.sources import read_sources
@@ -22,8 +21,11 @@ from reflowbench.evaluation.adaptive import dopri5
 from reflowbench.evaluation.checks import DEPENDENCE_LIMIT, NOISE
 from reflowbench.evaluation.coupling import condition_dependence
 from reflowbench.evaluation.settings import Evaluation
+from reflowbench.plugins.sampler import Stepping
+from reflowbench.samplers.runge_kutta import Euler
 
 DEFAULT_COUNT, SHEET_COUNT = 1000, 64
+ADAPTIVE = "dopri5"
 MAX_VALUES = 2**30
 POINTS_AT_ONCE, VALUES_AT_ONCE = 16384, 2**22
 
@@ -38,7 +40,7 @@ def sample(
     training: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    solver: str = "euler",
+    solver: str | None = None,
     nfe: int | None = None,
     noise_seed: int = 0,
     source: Any = None,
@@ -52,7 +54,8 @@ def sample(
     """n samples in the data's own units, or with `trajectories` their paths, (n, times, ...).
 
     `method`, `dataset`, `training` and `steps` pick one of the folder's flows, and `seed` its
-    training seed. With `source`, a file or table that is read with the options `layout`, its rows
+    training seed. `solver` is a sampler's spec, in place of the chosen one.
+    With `source`, a file or table that is read with the options `layout`, its rows
     are moved through the flow. `out` also writes a new .csv, .tsv, .parquet or .npy file, or
     for pictures a .png sheet or a folder.
     """
@@ -63,13 +66,15 @@ def sample(
     if out and (ending := Path(out).suffix.lower()) in PICTURES:
         require_pictures(trained.table_codec(trained.decode(torch.zeros(1, trained.dim)).shape[1:]))
         n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
-    if flow.has_own_sampler and (trajectories or solver != "euler"):
-        raise InputError(
-            f"{trained.method} has its own sampler: it takes no solver, and has no paths."
-        )
-    if trajectories and solver == "dopri5":
+    if flow.has_own_sampler and (trajectories or solver == ADAPTIVE):
+        raise InputError(f"{trained.method} has its own sampler, which has no paths to follow.")
+    # A fitted sampler's points are no path, so paths take Euler's steps unless told otherwise.
+    named = solver or "euler" if trajectories else solver
+    chosen = None if solver == ADAPTIVE else trained.sampler(nfe, named)
+    stepping = chosen and (chosen.sampler or Euler())
+    if trajectories and not isinstance(stepping, Stepping):
         raise InputError("Trajectories need a fixed-step solver.")
-    times = uniform_times(solver, nfe) if solver != "dopri5" else []
+    times = stepping.times(nfe) if isinstance(stepping, Stepping) else []
     per_sample = trained.dim * (len(times) if trajectories else 1)
     if n is not None and not 0 < n * per_sample <= MAX_VALUES:
         raise InputError(
@@ -88,20 +93,21 @@ def sample(
     start = _with_conditions(trained, start, condition, noise_seed)
 
     def generate(part: Draw) -> NDArray[Any]:
-        if trajectories:
-            states = list(trajectory(flow.field(part.condition), part.points, solver, times))
+        if trajectories and isinstance(stepping, Stepping):
+            states = list(stepping.path(flow.field(part.condition), part.points, times))
             paths = [
                 trained.decode(z, exact=t in (0, 1)) for z, t in zip(states, times, strict=True)
             ]
             return np.stack(paths, 1)
-        if solver == "dopri5":
+        if chosen is None:
             field = flow.field(part.condition)
             return trained.decode(dopri5(field, part.points, Evaluation().tolerance)[0])
-        return trained.decode(flow.generate(part.points, part.condition, solver, nfe)[0])
+        return trained.decode(flow.sample(part, chosen)[0].points)
 
     def checked(samples: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(samples).all():
-            raise InputError(f"The flow diverges under {solver} at NFE {nfe}. Take more steps.")
+            rule = flow.name_of(chosen) if chosen else solver
+            raise InputError(f"The flow diverges under {rule} at NFE {nfe}. Take more steps.")
         codec = trained.units.codec
         return (
             samples.astype(np.uint8)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from reflowbench.core.terms import CHOSEN, SAMPLING
-from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.evaluation.trial import Trial
 
 PATHS, POINTS, IMAGES, COLUMNS = 48, 300, 12, 64

@@ -1,13 +1,12 @@
 """The evaluation settings that every method of a study shares."""
 
-from reflowbench.plugins.dataset import Dataset
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from reflowbench.core.ode import FixedSolver
+from reflowbench.plugins.dataset import Dataset
 from reflowbench.training.protocol import Settings
-
 
 # The settings that name plugins.
 PLUGIN_SETTINGS = ("samplers", "metrics", "features")

@@ -1,7 +1,5 @@
 """One flow under evaluation. What several metrics need is computed once, when first asked for."""
 
-from reflowbench.core.randomness import stream
-from reflowbench.estimators.neighbours import nearest_rows
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import stream
 from reflowbench.core.terms import CHOSEN, SAMPLING
 from reflowbench.dataio.packed import Packed
 from reflowbench.errors import ConvergenceError
 from reflowbench.estimators.draw import Draw, take
+from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.evaluation import paths
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.evaluation.yardstick import Yardstick

@@ -1,6 +1,5 @@
 """What all methods of one seed are measured against: points, floors, baselines and W2²."""
 
-from reflowbench.estimators.classifier import Classifier
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from reflowbench.core.randomness import stream
 from reflowbench.core.terms import CLASSIFIER, SCORE
+from reflowbench.estimators.classifier import Classifier
 from reflowbench.estimators.draw import Draw
 from reflowbench.estimators.measurement import Measurement, average, squared_norm
 from reflowbench.estimators.robust import Fence

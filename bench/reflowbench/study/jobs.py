@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from reflowbench.results.store import Store
-from reflowbench.study.keys import digest
 from reflowbench.study.plan import Node, Plan
 from reflowbench.study.workers import tasks
 from reflowbench.study.workers.tasks import Worker
@@ -46,7 +45,10 @@ class EvaluateJob(CellJob):
         node, (seed,) = self.node, self.seeds
         weights = store.read("weights", node.weights_key(seed))
         teacher = store.read("weights", node.teacher.weights_key(seed)) if node.teacher else None
-        settings, shared = plan.evaluation_of(node.dataset_key), plan.yardstick_key(node.dataset_key)
+        settings, shared = (
+            plan.evaluation_of(node.dataset_key),
+            plan.yardstick_key(node.dataset_key),
+        )
         return partial(
             tasks.evaluate_seed, node.stage, seed, weights, teacher, settings, plan.metrics, shared
         )
@@ -58,7 +60,9 @@ class SweepJob:
 
     def task(self, plan: Plan, store: Store, seconds_left: float) -> Task:
         dataset = plan.datasets[self.dataset_key]
-        return partial(tasks.sweep_dataset, dataset, plan.evaluation_of(self.dataset_key).sweep_batch)
+        return partial(
+            tasks.sweep_dataset, dataset, plan.evaluation_of(self.dataset_key).sweep_batch
+        )
 
 
 Job = TrainJob | EvaluateJob | SweepJob

@@ -1,6 +1,5 @@
 """What manifest.json says of a study."""
 
-from reflowbench.evaluation.settings import PLUGIN_SETTINGS
 import platform
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ from typing import Any
 
 import torch
 
+from reflowbench.evaluation.settings import PLUGIN_SETTINGS
 from reflowbench.plugins.dataset import PARTS, Dataset
 from reflowbench.plugins.draws import splits_of
 from reflowbench.plugins.method import defines

@@ -1,7 +1,5 @@
 """A study resolved to plugins, and expanded to the stages that train them."""
 
-from reflowbench.evaluation.settings import PLUGIN_SETTINGS, Evaluation
-from reflowbench.training.sampling import Candidates
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +10,7 @@ from typing import Any
 
 from reflowbench.core.randomness import stream
 from reflowbench.errors import InputError, blamed_on, unknown
+from reflowbench.evaluation.settings import PLUGIN_SETTINGS, Evaluation
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import draw_target
 from reflowbench.plugins.features import default_features
@@ -23,6 +22,7 @@ from reflowbench.study.keys import Fingerprints, data_digest, digest
 from reflowbench.study.labels import dataset_names, method_labels
 from reflowbench.study.protocols import Protocol, protocols
 from reflowbench.study.study import Block, Study
+from reflowbench.training.sampling import Candidates
 from reflowbench.training.stage import Stage
 
 
@@ -192,7 +192,9 @@ class Plan:
     def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
         dataset = self.datasets[dataset_key]
         features = self.features or default_features(dataset)
-        stage = Stage(method, dataset, protocol.network, protocol.training, steps, 1, features, self.samplers)
+        stage = Stage(
+            method, dataset, protocol.network, protocol.training, steps, 1, features, self.samplers
+        )
         where = self.dataset_labels[dataset_key] | {"training": protocol.label}
         if reason := stage.unsuited():
             skip = where | {"method": spec_of(method), "reason": reason}

@@ -39,9 +39,7 @@ class Coupler:
             self._by_class and defines(stage.method, "loss")
         )
         self._view = cache(partial(TrainingView, stage.dataset))
-        self.ctx = Context(
-            torch.Generator(), self._view(None), teacher
-        )
+        self.ctx = Context(torch.Generator(), self._view(None), teacher)
         self.ctx.records.update(records)
         self._states: dict[str, Tensors] = defaultdict(dict)
         for path, value in state.items():

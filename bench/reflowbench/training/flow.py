@@ -1,11 +1,6 @@
 """A model and the rule by which it is sampled."""
 
 from collections.abc import Mapping
-from reflowbench.core.randomness import seeded, stream
-from reflowbench.core.terms import OWN
-from reflowbench.estimators.draw import Draw
-from reflowbench.plugins.sampler import Sampler
-from reflowbench.plugins.specs import spec_of
 from contextlib import nullcontext
 from dataclasses import dataclass
 from dataclasses import field as default
@@ -15,11 +10,15 @@ from torch import Tensor, nn
 
 from reflowbench.core.ode import solve
 from reflowbench.core.precision import allow_bfloat16
+from reflowbench.core.randomness import seeded, stream
+from reflowbench.core.terms import OWN
 from reflowbench.errors import InputError
-from reflowbench.estimators.draw import as_vectors
+from reflowbench.estimators.draw import Draw, as_vectors
 from reflowbench.plugins.dataset import Field
 from reflowbench.plugins.method import Method, Model, defines
 from reflowbench.plugins.network import Inputs
+from reflowbench.plugins.sampler import Sampler
+from reflowbench.plugins.specs import spec_of
 
 # On a CPU, no more points and values than these at a time stay in the cache.
 POINTS_AT_ONCE, VALUES_AT_ONCE = 1024, 2**16

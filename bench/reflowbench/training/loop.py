@@ -1,28 +1,27 @@
 """The one training loop, for every method and for a stack of seeds."""
 
-from reflowbench.training.selection import select
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from reflowbench.core.precision import allow_bfloat16, full_precision
+from reflowbench.core.precision import allow_bfloat16
 from reflowbench.core.randomness import seeded, stream
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
 from reflowbench.training.compute.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
+from reflowbench.training.selection import select
 from reflowbench.training.stage import SAFE_EPOCHS, Stage
-from reflowbench.training.state import CurvePoint, TrainingState
+from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import GraphStepper, Stepper
-from reflowbench.training.validation import Validator, make_scorer
 
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
 MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)

@@ -1,8 +1,5 @@
 """One method on one data set under one protocol: what a seed trains on."""
 
-from reflowbench.estimators.draw import Draw
-from reflowbench.training.sampling import Candidates, Teacher
-from reflowbench.training.validation import few_points
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,6 +7,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.core.randomness import seeded, stream
+from reflowbench.estimators.draw import Draw
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import splits_of, training_rows
@@ -17,8 +15,9 @@ from reflowbench.plugins.method import Context, Method, Model, Pairs, ancestry, 
 from reflowbench.plugins.network import Inputs, Network
 from reflowbench.training.flow import Flow, NetworkModel
 from reflowbench.training.protocol import Training
+from reflowbench.training.sampling import Candidates, Teacher
 from reflowbench.training.state import TrainingState
-
+from reflowbench.training.validation import few_points
 
 # Rows that have been seen fewer times than this have not been memorised.
 SAFE_EPOCHS = 8

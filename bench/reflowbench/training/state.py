@@ -1,16 +1,17 @@
 """One seed of one training stage, finished or not, and its form as safetensors bytes."""
 
-from collections.abc import Callable, Mapping
-from reflowbench.plugins.sampler import Sampler
-from reflowbench.plugins.specs import spec_of
-from reflowbench.training.flow import Chosen
 import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor
+
+from reflowbench.plugins.sampler import Sampler
+from reflowbench.plugins.specs import spec_of
+from reflowbench.training.flow import Chosen
 
 Tensors = dict[str, Tensor]
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from reflowbench.core.precision import full_precision
 from reflowbench.core.randomness import stream
-from reflowbench.core.terms import SAMPLING
 from reflowbench.estimators.draw import Draw
 from reflowbench.estimators.embedding import ROWS
 from reflowbench.estimators.score import Scorer
@@ -66,7 +65,10 @@ class Validator:
         real = distinct_targets(dataset, "validation", REAL_ROWS, rng)
         self._real = scorer.summarise(real.to(device))
         self._start = starting_points(dataset, "validation", count, rng).to(device)
-        self.few, self.for_fitting = self._start[: count // FEW], few_points(dataset, seed).to(device)
+        self.few, self.for_fitting = (
+            self._start[: count // FEW],
+            few_points(dataset, seed).to(device),
+        )
         self._judged: dict[Chosen, float] = {}
 
     def score(self, samples: Draw) -> float:

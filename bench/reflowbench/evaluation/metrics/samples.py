@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 
 from reflowbench.core.terms import CHOSEN, CONVERGED, LADDER, OWN, SAMPLING
-from reflowbench.dataio.packed import Packed
 from reflowbench.estimators.measurement import Measurement, average
-from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.evaluation.trial import Trial
 from reflowbench.evaluation.yardstick import MOMENTS, QUALITY
 from reflowbench.plugins.metric import Metric

@@ -1,6 +1,5 @@
 """NFE against error: each solver's distance from the converged flow."""
 
-from reflowbench.core.terms import CHOSEN, LADDER
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from reflowbench.core.ode import SCHEMES
+from reflowbench.core.terms import CHOSEN, LADDER
 from reflowbench.estimators.measurement import Measurement, average, root, squared_norm
 from reflowbench.evaluation.adaptive import dopri5
 from reflowbench.evaluation.trial import Trial

@@ -1,28 +1,28 @@
 """What a stage's steps cost, and how many of them its budget buys. All is priced on the CPU."""
 
-from collections import defaultdict
-from reflowbench.core.ode import clustered_times
-from reflowbench.core.terms import LADDER
-from reflowbench.plugins.sampler import FinePaths
-from reflowbench.training.sampling import FINE_CALLS, Teacher
-from reflowbench.training.validation import few_points
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import torch
 
+from reflowbench.core.ode import clustered_times
 from reflowbench.core.randomness import seeded, stream
+from reflowbench.core.terms import LADDER
 from reflowbench.plugins.method import Context, Method, Pairs
+from reflowbench.plugins.sampler import FinePaths
 from reflowbench.training.compute import prices
 from reflowbench.training.compute.meter import Meter
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.flow import Flow
 from reflowbench.training.pairs import PairStream
+from reflowbench.training.sampling import FINE_CALLS, Teacher
 from reflowbench.training.stage import Stage
 from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import Stepper
+from reflowbench.training.validation import few_points
 
 CPU = torch.device("cpu")
 PROBED_POINTS = 2048
@@ -63,7 +63,9 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
 @torch.no_grad()
 def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
     """Each sampler that learns is paid for once at each number of calls, with the paths it needs."""
-    fits = {(one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted}
+    fits = {
+        (one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted
+    }
     flow = Flow(stage.model().eval().requires_grad_(False), stage.method) if fits else None
     if not (flow and flow.has_velocity):
         return
