@@ -27,6 +27,7 @@ from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.networks.unet import Unet
 from reflowbench.plugins.draws import distinct_targets
 from reflowbench.plugins.features import default_features
+from reflowbench.samplers.runge_kutta import Midpoint
 from reflowbench.training.flow import Flow
 from reflowbench.training.loop import train
 from reflowbench.training.protocol import Training
@@ -51,7 +52,9 @@ def judge(dataset, samples):
 
     @torch.no_grad()
     def score(flow):
-        return scorer.score(Draw(flow.generate(noise, None, "midpoint", NFE)[0]), real).value
+        return scorer.score(
+            Draw(Midpoint(grid="clustered").sample(flow.field(None), noise, NFE, {})), real
+        ).value
 
     return score
 

@@ -19,8 +19,12 @@ class Multistep(Stepping):
         return adams(velocity, x0, times, self.order)
 
     def variants(self, nfe: int) -> list[Sampler]:
-        third = replace(self, order=3, grid="clustered")
-        if nfe > 4:
-            return [third] if nfe > 8 else [third, replace(third, shift=0.5), self]
-        shifted = self.shifted(0.33, 0.5, 0.7, 1.0, 2.0) if nfe > 1 else []
-        return [*shifted, third] if nfe > 2 else [*shifted]
+        even, clustered = self.shifted, replace(self, order=3, grid="clustered").shifted
+        by_calls = {
+            2: even(0.33, 0.5, 0.7, 1.0, 2.0),
+            4: even(0.33, 0.5, 0.7, 1.0, 2.0) + clustered(1.0),
+            8: even(1.0) + clustered(0.5, 1.0),
+            16: clustered(0.7, 2.0),
+            32: clustered(2.0),
+        }
+        return by_calls.get(nfe, [])

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import ClassVar
 
 from reflowbench import Sampler, Stepping
@@ -7,9 +8,7 @@ class Euler(Stepping):
     """One call a step, along the slope at its start."""
 
     def variants(self, nfe: int) -> list[Sampler]:
-        if nfe == 2:
-            return [*self.shifted(0.4, 1.0)]
-        return [self] if nfe <= 8 else []
+        return {1: self.shifted(1.0), 2: self.shifted(0.4, 1.0), 4: self.shifted(1.0)}.get(nfe, [])
 
 
 class Midpoint(Stepping):
@@ -18,7 +17,9 @@ class Midpoint(Stepping):
     fewest_calls: ClassVar[int] = 2
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [*self.shifted(0.2, 0.33, 0.5, 1.0, 2.0)] if nfe == 4 else [self]
+        even, clustered = self.shifted, replace(self, grid="clustered").shifted
+        by_calls = {2: even(1.0), 4: even(0.2, 0.33, 0.5, 1.0, 2.0), 8: even(1.0) + clustered(2.0)}
+        return by_calls.get(nfe) or clustered(2.0)
 
 
 class Heun(Stepping):

@@ -13,6 +13,7 @@ from reflowbench.methods.independent import Independent
 from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.networks.unet import Unet
 from reflowbench.plugins.features import PatchFeatures, Pretrained, default_features
+from reflowbench.samplers.runge_kutta import Midpoint
 from reflowbench.training.protocol import Training
 from reflowbench.training.stage import Stage
 from reflowbench.training.validation import make_scorer
@@ -80,7 +81,8 @@ def samples(fashion, trained):
         stage = Stage(Independent(), data, network, training, steps, refit_steps=steps)
         with torch.no_grad():
             flow = stage.flow(torch.enable_grad()(trained)(stage), CPU)
-            found[name] = flow.finely(data.source(1024, stream("noise")), None, 32)
+            noise = data.source(1024, stream("noise"))
+            found[name] = Midpoint(grid="clustered").sample(flow.field(None), noise, 32, {})
     found["gaussian"] = scorer_of(data)[0].gaussian(1024, stream("fit")).points
     return {name: data.snap(x) for name, x in found.items()}
 

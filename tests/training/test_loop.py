@@ -9,6 +9,7 @@ import reflowbench as rb
 from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.errors import InputError
 from reflowbench.plugins.draws import TrainingView
+from reflowbench.samplers.runge_kutta import Midpoint
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.state import TrainingState
@@ -175,9 +176,11 @@ def test_on_few_rows_an_earlier_snapshot_is_kept_and_held_out_rows_choose_nothin
 
 def test_one_wild_value_does_not_spoil_the_bulk(stage, trained):
     own = stage(dataset=Rows(stray=99999.0, count=2000), steps=200)
-    samples = own.flow(trained(own), CPU).finely(
-        torch.randn(4000, 4, generator=stream(1)), None, 16
+    field, noise = (
+        own.flow(trained(own), CPU).field(None),
+        torch.randn(4000, 4, generator=stream(1)),
     )
+    samples = Midpoint(grid="clustered").sample(field, noise, 16, {})
     assert samples.std(0).tolist() == pytest.approx([1] * 4, abs=0.1)
 
 

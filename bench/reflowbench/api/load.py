@@ -169,7 +169,7 @@ def load(
     nfe: int | None = None,
     plugins: Sequence[str | Path | type] = (),
 ) -> TrainedFlow:
-    """One of the folder's flows: by default, the one that its verdict recommends for `nfe` calls."""
+    """One of the folder's flows: by default, the verdict's choice for `nfe` calls."""
     return TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
 
 

@@ -25,7 +25,8 @@ class FinePaths:
 
     @classmethod
     def of(cls, velocity: Field, x0: Tensor, calls: int) -> Self:
-        times = ode.clustered_times(calls)
+        # Narrow axes of the data bend the paths at the very end.
+        times = ode.shifted(ode.clustered_times(calls), 2)
         return cls(times, list(ode.adams(velocity, x0, times, order=3)))
 
 
@@ -77,5 +78,5 @@ class Stepping(Sampler):
     def sample(self, velocity: Field, x0: Tensor, nfe: int, fitted: dict[str, Tensor]) -> Tensor:
         return deque(self.path(velocity, x0, self.times(nfe)), maxlen=1)[0]
 
-    def shifted(self, *shifts: float) -> list[Self]:
+    def shifted(self, *shifts: float) -> list[Sampler]:
         return [replace(self, shift=shift) for shift in shifts]

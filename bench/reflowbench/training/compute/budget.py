@@ -62,7 +62,7 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
 
 @torch.no_grad()
 def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
-    """Each sampler that learns is paid for once at each number of calls, with the paths it needs."""
+    """A sampler that learns is paid for once at each number of calls, and so are its paths."""
     fits = {
         (one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted
     }
