@@ -120,7 +120,7 @@ def test_fitting_is_charged_and_a_short_run_goes_without(stage, trained, make):
     )
     assert plain.steps == 400 > fitted.steps > 360
     assert fitted.account.seconds == pytest.approx(plain.account.seconds, rel=0.01)
-    assert (short.steps, set(short.samplers.values())) == (40, {""})
+    assert (short.unaffordable, set(short.samplers.values())) == (["fitted"], {""})
 
 
 def test_a_teachers_pairs_keep_the_narrow_axis_that_even_midpoint_steps_shrink(everything):
