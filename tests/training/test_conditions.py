@@ -79,13 +79,15 @@ def test_a_student_or_an_objective_draws_what_is_asked_for(method, vector, stage
 
 
 def test_the_mistake_is_flagged_and_scores_badly(run_here):
-    evaluation = {"points": 256, "solvers": [], "nfe": [], "sweep_batch": 0}
+    evaluation = {"points": 256, "solvers": [], "nfe": [], "sweep_batch": 0, "samplers": ["euler"]}
     methods = "exact_ot(conditions=[respect, ignore])"
     metrics = run_here(
         datasets="conditional_moons", methods=methods, steps=500, evaluation=evaluation
     ).metrics
     wrong, right = (
-        metrics.query("metric == 'score' and nfe == 4").sort_values("method").itertuples()
+        metrics.query("metric == 'score' and nfe == 4 and solver == 'euler'")
+        .sort_values("method")
+        .itertuples()
     )
     assert ("condition" in wrong.flags, "condition" in right.flags) == (True, False)
     assert wrong.value > 3 * right.value

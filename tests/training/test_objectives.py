@@ -32,11 +32,19 @@ def test_one_step_between_gaussians_is_the_affine_map(method, network, stage, tr
 
 
 def test_objectives_close_most_of_the_one_step_gap_at_counted_calls(run_here):
-    evaluation = {"points": 256, "solvers": ["euler"], "nfe": [1, 2], "sweep_batch": 0}
+    evaluation = {
+        "points": 256,
+        "solvers": ["euler"],
+        "nfe": [1, 2],
+        "sweep_batch": 0,
+        "samplers": ["euler"],
+    }
     metrics = run_here(
         methods=["independent", *OBJECTIVES], steps=800, evaluation=evaluation
     ).metrics
-    scores = metrics.query("metric == 'score'").pivot_table("value", "family", "nfe")
+    scores = metrics.query("metric == 'score' and solver != 'chosen'").pivot_table(
+        "value", "family", "nfe"
+    )
     assert (scores.loc[OBJECTIVES, 1] < 0.2 * scores.loc["independent", 1]).all()
     assert list(scores.loc["distil"].dropna().index) == [1]
     assert list(scores.loc["mean_flow"].dropna().index) == [1, 2, 4, 32]

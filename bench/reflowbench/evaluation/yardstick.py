@@ -56,7 +56,7 @@ class Yardstick:
 
         self.heldout = distinct_targets(dataset, "heldout", self._rows_scored, rng).to(device)
         self._summary = scorer.summarise(self.heldout)
-        self._classified = self.heldout.resample(min(len(self.heldout), len(self.start)), stream())
+        self._classified = self.heldout if self.fixed_targets else self.heldout[: len(self.start)]
         # A repeated point would look like a sharp mode.
         real = self.heldout[~self._fences["target"].beyond(self.heldout.points)]
         real = real.resample(min(self._points, len(real), len(self.start)), rng)

@@ -87,8 +87,8 @@ def choose_samplers(
         ends = {rival: flow.sample(validator.few, rival)[0] for rival in rivals}
         rough = {rival: validator.score(ends[rival]) for rival in rivals}
         closest = min(rivals, key=lambda rival: trial.error(ends[rival].points))
-        ahead = sorted(rivals, key=rough.__getitem__)[:FINALISTS]
-        if not (ahead := [rival for rival in ahead if rough[rival] < rough[closest]]):
+        best = sorted(rivals, key=rough.__getitem__)[:FINALISTS]
+        if not (ahead := [one for one in best if rough[one] + ADVANTAGE / 2 < rough[closest]]):
             return closest
         scores = {one: validator.judge(flow, one) for one in (closest, *ahead)}
         return min(scores, key=lambda one: scores[one] + ADVANTAGE * (one is not closest))
