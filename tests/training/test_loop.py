@@ -234,3 +234,29 @@ def test_a_study_on_a_gpu_agrees_with_the_cpu(tmp_path):
         return table.query("metric == 'transport_cost'").groupby("method")["value"].mean().tolist()
 
     assert costs("cuda", cpus=0, gpus=[0]) == pytest.approx(costs("cpu", gpus=[]), rel=0.03)
+
+
+class Convolved(rb.Network):
+    channels_last: bool
+
+    def build(self, inputs):
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        return _Convolution().to(memory_format=layout)
+
+
+class _Convolution(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 3, 2)
+
+    def forward(self, x, t):
+        return super().forward(nn.functional.pad(x.view(-1, 3, 2, 2), (0, 1, 0, 1))).flatten(1)
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+def test_the_layout_of_the_weights_in_memory_does_not_change_a_run(optimiser, stage, trained):
+    def weights(channels_last):
+        network = Convolved(channels_last=channels_last)
+        plan = stage(dataset="gaussian(dim=12)", network=network, optimiser=optimiser)
+        return trained(replace(plan, refit_steps=30)).weights
+
+    torch.testing.assert_close(weights(True), weights(False))

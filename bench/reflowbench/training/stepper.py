@@ -68,7 +68,7 @@ class Stepper:
         losses = self._losses(batches)
         gradients = torch.autograd.grad(losses.sum(), self.weights, materialize_grads=True)
         with torch.no_grad():
-            self._update(self._clipped([gradient.contiguous() for gradient in gradients]))
+            self._update(self._clipped([*map(_laid_out_like, self.weights, gradients)]))
             torch._foreach_lerp_(self.average, self.weights, [self.blend] * len(self.weights))
         return losses.detach()
 
@@ -142,6 +142,12 @@ class GraphStepper(Stepper):
         torch._foreach_copy_(_tensors(self.batches), _tensors(batches))
         self.graph.replay()
         return self.losses.clone()
+
+
+def _laid_out_like(weight: Tensor, gradient: Tensor) -> Tensor:
+    """A fused optimiser walks both through memory, whatever their strides."""
+    same = gradient.stride() == weight.stride()
+    return gradient if same else torch.empty_like(weight).copy_(gradient)
 
 
 def _tensors(batches: Sequence[Pairs]) -> list[Tensor]:
