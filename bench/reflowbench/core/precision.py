@@ -15,16 +15,25 @@ _reduced = ContextVar("reduced", default=False)
 def full_precision() -> Iterator[None]:
     """Whatever a GPU's container or a user's script has switched on."""
     backends: Any = torch.backends
-    switches = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)
+    cudnn = backends.cudnn
+    switches = (cudnn.conv, cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul)
+
+    def switch_to(*precisions: str) -> None:
+        # torch refuses to read its older switches, as cudnn.flags does, unless they agree.
+        conv, _, on_gpu, on_cpu = precisions
+        cudnn.allow_tf32 = conv == "tf32"
+        reduced = "medium" if on_cpu == "bf16" else "high"
+        torch.set_float32_matmul_precision(reduced if on_gpu == "tf32" else "highest")
+        for switch, precision in zip(switches, precisions, strict=True):
+            switch.fp32_precision = precision
+
     before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
+    switch_to(*["ieee"] * len(switches))
     try:
         with allow_bfloat16(False):
             yield
     finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+        switch_to(*before)
 
 
 @contextmanager

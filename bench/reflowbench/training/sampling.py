@@ -32,7 +32,8 @@ class Candidates:
     searched: tuple[Sampler, ...] = ()
 
     def at(self, nfe: int) -> list[Sampler]:
-        variants = (variant for sampler in self.searched for variant in sampler.variants(nfe))
+        rung = max(calls for calls in LADDER if calls <= nfe)
+        variants = (variant for sampler in self.searched for variant in sampler.variants(rung))
         return [sampler for sampler in (*self.named, *variants) if sampler.fewest_calls <= nfe]
 
     def without(self, names: Iterable[str]) -> "Candidates":
