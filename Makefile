@@ -1,43 +1,57 @@
 STUDY ?= quick
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 READY := .venv/.installed
 OUT = results/$(basename $(notdir $(STUDY)))
 
+# What a study needs beyond the package.
+cifar10_NEEDS := .venv/.with-diffusers
+
 .PHONY: setup bench report test test-oldest test-slow lint perf
+.NOTPARALLEL:
 
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[cluster,dev,diffusers,pretrained]'
-	$(BIN)/pip install --quiet --no-deps -c constraints.txt torchcfm flow_matching
+	$(INSTALL) -e .
 	$(BIN)/python -c 'from reflowbench.transport.warmup import warm_up; warm_up()'
 	touch $@
 
+# An extra of pyproject.toml.
+.venv/.with-%: $(READY)
+	$(INSTALL) -e '.[$*]'
+	touch $@
+
+# Their own requirements are large, and what the manual and the benchmarks use needs none.
+.venv/.peers: $(READY)
+	$(INSTALL) --no-deps torchcfm flow_matching
+	touch $@
+
 # Status 1 means that some cells failed: the report lists them, and make fails after writing it.
-bench: $(READY)
+bench: $(READY) $($(STUDY)_NEEDS)
 	$(BIN)/reflowbench run '$(STUDY)' --out '$(OUT)'; status=$$?; \
 	if [ $$status -le 1 ]; then $(BIN)/reflowbench report '$(OUT)' || exit; fi; exit $$status
 
 report: $(READY)
 	$(BIN)/reflowbench report '$(OUT)'
 
-test: $(READY)
-	$(BIN)/pytest -n 2 -m 'not slow'
+test: .venv/.with-test
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow'
 
 # The oldest typer that pyproject.toml allows, beside the newest click.
-test-oldest: $(READY)
+test-oldest: .venv/.with-test
 	$(BIN)/pip install --quiet --upgrade --target .venv/oldest typer==0.16.0
 	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/test_cli.py -k 'help or bad_input'
 
-test-slow: $(READY)
+test-slow: .venv/.with-test .venv/.peers
 	$(BIN)/pytest -n 2 -m slow
 
-lint: $(READY)
+lint: .venv/.with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-perf: $(READY)
+perf: .venv/.with-perf .venv/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
