@@ -15,7 +15,7 @@ from reflowbench.study.plan import Plan
 from reflowbench.study.protocols import resolve_networks
 from reflowbench.study.runner import run_on
 from reflowbench.study.study import read_study
-from reflowbench.study.workers.tasks import execute
+from reflowbench.study.workers.work import execute
 from reflowbench.training.loop import train
 from reflowbench.training.protocol import Training
 from reflowbench.training.sampling import Candidates
@@ -55,9 +55,9 @@ class InProcess:
     def free(self):
         return [] if self.ended else ["cpu"]
 
-    def submit(self, ticket, shipment):
+    def submit(self, ticket, packed):
         self.jobs.append(ticket)
-        self.ended.append((ticket, execute(shipment, "cpu", 1)))
+        self.ended.append((ticket, execute(packed, "cpu", 1)))
 
     def collect(self):
         ended, self.ended = self.ended, []
@@ -125,7 +125,7 @@ def run_here(tmp_path):
 
         def cells(kind):
             jobs = [job for job in workers.jobs if type(job).__name__ == kind]
-            return sorted((job.node.labels["method"], seed) for job in jobs for seed in job.seeds)
+            return sorted((job.run.labels["method"], seed) for job in jobs for seed in job.seeds)
 
         results = read_results(out)
         return SimpleNamespace(

@@ -25,8 +25,8 @@ from reflowbench.plugins.registry import Registry, load_entry
 from reflowbench.plugins.specs import build
 from reflowbench.study.workers.hardware import Slot
 from reflowbench.study.workers.local import LocalWorkers, Workers
-from reflowbench.study.workers.shipping import Shipper
-from reflowbench.study.workers.tasks import Failure, Worker
+from reflowbench.study.workers.packing import Packer
+from reflowbench.study.workers.work import Failure
 from reflowbench.training.flow import Flow
 from reflowbench.training.protocol import Training
 from reflowbench.training.stage import Stage
@@ -181,12 +181,12 @@ def _generates(method: Method) -> bool:
     return torch.equal(x0, _inputs()[0][0])
 
 
-def _output_in_worker(plugin: Plugin, worker: Worker) -> list[Any]:
+def _output_in_worker(plugin: Plugin, device: torch.device, threads: int) -> list[Any]:
     return [x.numpy() for x in _output(plugin)]
 
 
 def _survives_worker(plugin: Plugin, workers: Workers) -> bool:
-    workers.submit(None, Shipper().pack(partial(_output_in_worker, plugin)))
+    workers.submit(None, Packer().pack(partial(_output_in_worker, plugin)))
     while not (ended := workers.collect()):
         pass
     if isinstance(outcome := ended[0][1], Failure):

@@ -89,7 +89,7 @@ def compare(
     store, about = Store(folder), {"command": "compare", "wall_budget": seconds}
     with closing(LocalWorkers(slots)) as workers:
         # The size is remembered, so that the same command resumes the same study.
-        key = digest("compare", list(pilot.nodes), seconds, len(slots))
+        key = digest("compare", list(pilot.runs), seconds, len(slots))
         if (size := store.record(key)) is None:
             run_on(workers, pilot, folder / "pilot", console=Console(quiet=True))
             timings = checked_metrics(read_results(folder / "pilot"))
@@ -149,8 +149,8 @@ def _study(
 
 def _pilot(dataset: Dataset, workers: int = 1) -> Plan:
     """Short and longer runs on every worker, to tell the cost of a step from that of a cell."""
-    (node,) = Plan(_study(dataset, CORE[:1], 1, DEFAULT_STEPS)).reported
-    steps = max(round(DEFAULT_STEPS * PILOT_SECONDS / estimates.training_seconds(node.stage)), 20)
+    (run,) = Plan(_study(dataset, CORE[:1], 1, DEFAULT_STEPS)).reported
+    steps = max(round(DEFAULT_STEPS * PILOT_SECONDS / estimates.training_seconds(run.stage)), 20)
     return Plan(_study(dataset, CORE[:1], workers, [steps // 10, steps], sweep=0))
 
 

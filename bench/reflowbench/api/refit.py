@@ -17,7 +17,7 @@ from reflowbench.results.units import Units
 from reflowbench.study.export import write_results
 from reflowbench.study.keys import digest
 from reflowbench.study.manifest import flow_entry, manifest
-from reflowbench.study.plan import Node, Plan, weights_key
+from reflowbench.study.plan import Plan, PlannedRun, weights_key
 from reflowbench.study.study import read_study
 from reflowbench.training.loop import train
 from reflowbench.training.sampling import Fitter
@@ -74,22 +74,22 @@ def refit(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with store.exclusive():
         say(f"Training {choice.flow['method']} on all {len(everything.splits[1].train):,} rows.")
-        runs: list[TrainingState] = []
-        for node in chain:
-            stored = Store(choice.folder).read("weights", node.weights_key(choice.seed))
+        states: list[TrainingState] = []
+        for run in chain:
+            stored = Store(choice.folder).read("weights", run.weights_key(choice.seed))
             stage = replace(
-                node.stage,
+                run.stage,
                 dataset=everything,
                 refit_steps=TrainingState.from_bytes(stored).kept_step,
             )
-            runs = train(stage, [choice.seed], device, teachers=runs)
-        if not runs[0].losses.isfinite().all():
+            states = train(stage, [choice.seed], device, teachers=states)
+        if not states[0].losses.isfinite().all():
             raise ConvergenceError("Training on all rows diverged: its loss is not finite.")
         with torch.no_grad():
-            fitter = Fitter(stage.flow(runs[0], device), few_points(everything, 0).to(device))
+            fitter = Fitter(stage.flow(states[0], device), few_points(everything, 0).to(device))
             chosen_before = TrainingState.from_bytes(stored).chosen(stage.samplers.find)
-            runs[0].keep_samplers(fitter.refit(chosen_before))
-        store.put("weights", weights_key(key, choice.seed), runs[0].to_bytes())
+            states[0].keep_samplers(fitter.refit(chosen_before))
+        store.put("weights", weights_key(key, choice.seed), states[0].to_bytes())
         Units.of(data).write(store, chosen.dataset_key)
         about = manifest(plan, store.folder.name) | {"command": "refit", "cells": 0, "failures": []}
         flow = flow_entry(replace(chosen, stage=stage)) | {"key": key, "nfe": choice.nfe}
@@ -97,7 +97,7 @@ def refit(
     return store.folder
 
 
-def _stages(choice: Choice, plugins: Sequence[str | Path | type]) -> tuple[Plan, list[Node]]:
+def _stages(choice: Choice, plugins: Sequence[str | Path | type]) -> tuple[Plan, list[PlannedRun]]:
     """The flow's own plan, and its stages with the teachers first."""
     if not choice.given_dataset and '="array ' in choice.data["spec"]:
         raise InputError(
@@ -112,8 +112,8 @@ def _stages(choice: Choice, plugins: Sequence[str | Path | type]) -> tuple[Plan,
     for block in (study, *study["extra"]):
         own = {"training": block.get("training", {})}
         plan = Plan(*read_study(choice.folder / MANIFEST, overrides | own))
-        for node in (node for node in plan.reported if node.training_key == flow["key"]):
-            chain = [node]
+        for run in (run for run in plan.reported if run.training_key == flow["key"]):
+            chain = [run]
             while teacher := chain[0].teacher:
                 chain.insert(0, teacher)
             return plan, chain

@@ -12,6 +12,8 @@ class Plugin:
     """Subclasses are frozen dataclasses; their fields are parameters, grid axes and cache key."""
 
     name: ClassVar[str]
+    always_shown: ClassVar[tuple[str, ...]] = ("batch", "rounds", "epsilon", "dim")
+    """The fields that a label gives even at their defaults, or its reader would be guessing."""
 
     def __init_subclass__(cls) -> None:
         cls.name = snake_case(cls.__name__)

@@ -137,7 +137,10 @@ class Method(Plugin):
     prepares_on_sample: ClassVar[bool] = False
     """Whether, of a set of pictures, a few thousand are enough for `prepare`."""
     approach: ClassVar[str | None] = None
-    """What verdicts call it. None is "coupling", or its name if it has a teacher or a loss."""
+    """What verdicts call it, if not by its name."""
+    batch_field: ClassVar[str] = "batch"
+    round_field: ClassVar[str] = "rounds"
+    """The fields, if it has them, that count the points coupled together and its own rounds."""
     coupled_by: ClassVar[str | None] = None
 
     def __init_subclass__(cls) -> None:
@@ -261,7 +264,12 @@ def coupling_of(method: Method) -> Method:
 
 
 def coupling_batch(method: Method) -> int | None:
-    return getattr(coupling_of(method), "batch", None)
+    coupling = coupling_of(method)
+    return getattr(coupling, coupling.batch_field, None)
+
+
+def ignores_conditions(coupling: Method) -> bool:
+    return getattr(coupling, "conditions", None) == "ignore"
 
 
 def lineage(method: Method) -> list[Method]:

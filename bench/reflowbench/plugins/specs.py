@@ -20,8 +20,6 @@ from reflowbench.plugins.registry import Registry, kind_of
 
 MAX_CELLS = 100_000
 WORDS = {"true": True, "false": False, "none": None}
-# Printed even at their defaults: a row labelled `exact_ot` alone would leave the reader guessing.
-ALWAYS_SHOWN = ("batch", "rounds", "epsilon", "dim")
 
 
 @dataclass(frozen=True)
@@ -144,7 +142,7 @@ def spec_of(
             complete
             or name in swept
             or text != _text(defaults[name])
-            or (name in ALWAYS_SHOWN and text != "none")
+            or (name in plugin.always_shown and text != "none")
         )
     ]
     return f"{plugin.name}({', '.join(shown)})" if shown else plugin.name

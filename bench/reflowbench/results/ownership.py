@@ -135,7 +135,7 @@ def replace_report(folder: Path, inputs: str, files: dict[str, bytes]) -> None:
         for name in _report_files(folder)
         if name not in files and (ledger.proves(name) or _is_listed_unhashed(ledger, name))
     ]
-    _keep_copies(folder, _unproven_report(ledger, [*files, *stale]))
+    _keep_unproven(folder, _unproven_report(ledger, [*files, *stale]))
     # Until the last line the folder is a mixture of two reports, and must not pass as current.
     new = {name: [hashlib.sha256(content).hexdigest()] for name, content in files.items()}
     both = {name: _hash_if_present(folder / name) + new.get(name, []) for name in [*files, *stale]}
@@ -146,6 +146,15 @@ def replace_report(folder: Path, inputs: str, files: dict[str, bytes]) -> None:
     for name in stale:
         (folder / name).unlink()
     Ledger(ledger.path, new, inputs).write()
+
+
+def keep_copies(folder: Path, names: list[str], label: str) -> Path:
+    shelter = Path(EARLIER, label)
+    _require_real_folders(folder, {(shelter / name).parent for name in names})
+    for name in names:
+        with (folder / name).open("rb") as old, _whole(folder / shelter / name, "wb") as copy:
+            shutil.copyfileobj(old, copy)
+    return folder / shelter
 
 
 def file_hash(path: Path) -> str:
@@ -176,7 +185,7 @@ def _whole(
 def _adopt_results(folder: Path, names: Collection[str]) -> Ledger:
     """The ledger with the present content of these results files, which may now be replaced."""
     ledger = Ledger.read(folder / RESULTS_LEDGER)
-    _keep_copies(folder, _unproven_results(ledger, names))
+    _keep_unproven(folder, _unproven_results(ledger, names))
     ledger.hashes |= {name: _hash_if_present(folder / name) for name in names}
     return ledger
 
@@ -219,15 +228,9 @@ def _opens_as_ours(path: Path) -> bool:
     return any(re.match(known[path.suffix], opening) for known in (_OPENINGS, OLDER_OPENINGS))
 
 
-def _keep_copies(folder: Path, names: list[str]) -> None:
-    if not names:
-        return
+def _keep_unproven(folder: Path, names: list[str]) -> None:
     contents = json.dumps({name: file_hash(folder / name) for name in names})
-    shelter = Path(EARLIER, f"replaced-{hashlib.sha256(contents.encode()).hexdigest()[:12]}")
-    _require_real_folders(folder, {(shelter / name).parent for name in names})
-    for name in names:
-        with (folder / name).open("rb") as old, _whole(folder / shelter / name, "wb") as copy:
-            shutil.copyfileobj(old, copy)
+    keep_copies(folder, names, f"replaced-{hashlib.sha256(contents.encode()).hexdigest()[:12]}")
 
 
 def _report_files(folder: Path) -> list[str]:

@@ -76,10 +76,11 @@ class Store:
         with atomic(self._path(shelf, key), "wb") as file:
             file.write(data)
         if shelf == "weights":
-            self.drop_checkpoint(key)
+            self._path("checkpoints", key).unlink(missing_ok=True)
 
-    def drop_checkpoint(self, key: str) -> None:
-        self._path("checkpoints", key).unlink(missing_ok=True)
+    def keep_copies(self, names: list[str], label: str) -> Path:
+        with _explained(self.folder):
+            return ownership.keep_copies(self.folder, names, label)
 
     def _path(self, shelf: Shelf, key: str) -> Path:
         return self.root / shelf / f"{key}.safetensors"

@@ -1,4 +1,4 @@
-"""What a run shows in the terminal: progress with the time left, or the dry run's list."""
+"""What a study shows in the terminal: progress with the time left, or the dry run's list."""
 
 import time
 from collections.abc import Iterator
@@ -56,15 +56,15 @@ class RunProgress:
 def print_dry_run(queue: JobQueue, workers: int, console: Console) -> None:
     plan, say = queue.plan, RunProgress(console).say
     say(*(note for data in plan.datasets.values() for note in data.notes()), *plan.warnings)
-    for node in plan.reported:
-        missing = sorted(queue.unmeasured[node])
+    for run in plan.reported:
+        missing = sorted(queue.unmeasured[run])
         state = f"to run: seeds {', '.join(map(str, missing))}" if missing else "stored"
-        cell = "{dataset}  d={dim}  {method}  steps={steps}".format(**node.labels)
-        say("  ".join(filter(None, (cell, node.labels["training"], state))))
+        cell = "{dataset}  d={dim}  {method}  steps={steps}".format(**run.labels)
+        say("  ".join(filter(None, (cell, run.labels["training"], state))))
     say(
         *("{dataset}  d={dim}  {method}  skipped: {reason}".format(**skip) for skip in plan.skipped)
     )
-    memory = max(estimates.worker_bytes(node.stage) for node in plan.nodes.values())
+    memory = max(estimates.worker_bytes(run.stage) for run in plan.runs.values())
     say(
         f"{plan.cell_count:,} cells: {plan.cell_count - queue.cells_left:,} stored, "
         f"{queue.cells_left:,} to run. Rough estimate: {_clock(queue.remaining / workers)} on "

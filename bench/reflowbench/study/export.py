@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ import numpy as np
 
 from reflowbench.core.terms import SAMPLING
 from reflowbench.results import format as results
+from reflowbench.results.format import TABLES
 from reflowbench.results.store import Store, atomic
 from reflowbench.study.keys import digest
 from reflowbench.study.manifest import manifest
@@ -21,11 +21,6 @@ from reflowbench.study.plan import Plan
 Row = dict[str, Any]
 MEASURED = ("metric", "value", "stderr", "solver", "nfe", "t", "part", "sampler")
 PICTURES_KEPT = 400
-TABLES = {
-    results.METRICS: results.METRIC_COLUMNS,
-    results.CURVES: results.CURVE_COLUMNS,
-    results.DATASETS: results.DATASET_COLUMNS,
-}
 
 
 def keep_earlier_tables(store: Store, identity: str) -> Path | None:
@@ -35,19 +30,15 @@ def keep_earlier_tables(store: Store, identity: str) -> Path | None:
     if not present or (before.get("identity") == identity and store.root.exists()):
         return None
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime((store.folder / present[0]).stat().st_mtime))
-    earlier = store.folder / "earlier" / f"{stamp}-{digest(before)[:6]}"
-    for name in present:
-        with (store.folder / name).open("rb") as old, atomic(earlier / name, "wb") as copy:
-            shutil.copyfileobj(old, copy)
-    return earlier
+    return store.keep_copies(present, f"{stamp}-{digest(before)[:6]}")
 
 
 def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
     cells = (
-        (node.labels | {"seed": seed}, record)
-        for node in plan.reported
+        (run.labels | {"seed": seed}, record)
+        for run in plan.reported
         for seed in plan.seeds
-        if (record := store.record(node.record_key(seed)))
+        if (record := store.record(run.record_key(seed)))
     )
     facts = (
         labels | dict(zip(("metric", "batch", "value", "stderr"), row, strict=True))

@@ -48,7 +48,7 @@ def data_digest(dataset: Dataset) -> str | None:
 
 
 class Fingerprints:
-    """Remembers what it has read, so make a new one for each run."""
+    """Remembers what it has read, so make a new one for each study."""
 
     def __init__(self) -> None:
         self.of_class: Callable[[type], str] = cache(lambda cls: digest(self._of(cls, {})))

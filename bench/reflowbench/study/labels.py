@@ -39,26 +39,21 @@ def method_labels(method: Method) -> dict[str, Any]:
 
 def approach(method: Method) -> str:
     """Each method that has a hand in this one, by name, such as "exact_ot + reflow"."""
-    words = dict.fromkeys(filter(None, map(_own_approach, ancestry(method))))
+    names = (one.name if one.approach is None else one.approach for one in ancestry(method))
+    words = dict.fromkeys(filter(None, names))
     return KNOWN_ANSWER if KNOWN_ANSWER in words else " + ".join(words) or INDEPENDENT
 
 
 def about_method(method: Method) -> dict[str, Any]:
     """What the report needs, so that it never takes a spec apart."""
-    teacher = method.teacher()
+    settings = parse(spec_of(method, without=method.batch_field)).fields
     return {
         "summary": (type(method).__doc__ or "").strip().partition("\n")[0],
-        "batch_series": _without(method, "batch"),
-        "settings": {k: str(v) for k, v in parse(spec_of(method, without="batch")).fields.items()},
-        "round_series": spec_of(method, without="rounds"),
-        "teacher": spec_of(_root(method)) if teacher else None,
+        "batch_series": _batch_series(method),
+        "settings": {k: str(v) for k, v in settings.items()},
+        "round_series": spec_of(method, without=method.round_field),
+        "teacher": spec_of(_root(method)) if method.teacher() else None,
     }
-
-
-def _own_approach(method: Method) -> str:
-    if method.approach is not None:
-        return method.approach
-    return method.name
 
 
 def _root(method: Method) -> Method:
@@ -68,8 +63,10 @@ def _root(method: Method) -> Method:
     )
 
 
-def _without(method: Method, name: str) -> str:
-    base = getattr(method, "base", None)
-    if name in method.values() or not isinstance(base, Method):
-        return spec_of(method, without=name)
-    return f"{spec_of(method, without='base')} over {_without(base, name)}"
+def _batch_series(method: Method) -> str:
+    """The spec without the batch, which may be that of a method within it."""
+    inner = [(name, value) for name, value in method.values().items() if isinstance(value, Method)]
+    if method.batch_field in method.values() or not inner:
+        return spec_of(method, without=method.batch_field)
+    name, base = inner[0]
+    return f"{spec_of(method, without=name)} over {_batch_series(base)}"

@@ -17,7 +17,7 @@ from reflowbench.plugins.specs import spec_of
 from reflowbench.results.format import FORMAT
 from reflowbench.study.keys import PACKAGE, digest
 from reflowbench.study.labels import about_method
-from reflowbench.study.plan import Node, Plan
+from reflowbench.study.plan import Plan, PlannedRun
 from reflowbench.study.protocols import network_spec
 from reflowbench.training.stage import Stage
 
@@ -35,7 +35,7 @@ COLUMNS_NAMED = 64
 
 
 def identity(plan: Plan) -> str:
-    return digest([node.evaluation_key for node in plan.reported], plan.seeds)
+    return digest([run.evaluation_key for run in plan.reported], plan.seeds)
 
 
 def opening(name: str, identity: str) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def manifest(plan: Plan, name: str) -> dict[str, Any]:
     }
     first, *extra = (block | {"training": _written(block["training"])} for block in plan.blocks)
     files = [str(path.resolve()) for path in plan.registry.files]
-    by_label = {node.labels["method"]: node for node in plan.reported}
+    by_label = {run.labels["method"]: run for run in plan.reported}
     return (
         opening(name, identity(plan))
         | plan.about
@@ -68,23 +68,23 @@ def manifest(plan: Plan, name: str) -> dict[str, Any]:
             "study": shared | first | {"extra": extra, "plugins": files},
             "code": plan.code,
             "datasets": [_about(plan, key) for key in plan.datasets],
-            "methods": {label: node.method_key for label, node in by_label.items()},
+            "methods": {label: run.method_key for label, run in by_label.items()},
             "about_methods": {
-                label: about_method(node.stage.method) for label, node in by_label.items()
+                label: about_method(run.stage.method) for label, run in by_label.items()
             },
-            "flows": [flow_entry(node) for node in plan.reported],
+            "flows": [flow_entry(run) for run in plan.reported],
             "cells": plan.cell_count,
             "skipped": plan.skipped,
         }
     )
 
 
-def flow_entry(node: Node) -> dict[str, Any]:
-    """All that it takes to load the node's weights."""
-    stage = node.stage
-    return {name: node.labels[name] for name in ("method", "training", "steps")} | {
-        "data": node.dataset_key,
-        "key": node.training_key,
+def flow_entry(run: PlannedRun) -> dict[str, Any]:
+    """All that it takes to load the run's weights."""
+    stage = run.stage
+    return {name: run.labels[name] for name in ("method", "training", "steps")} | {
+        "data": run.dataset_key,
+        "key": run.training_key,
         "spec": spec_of(stage.method, complete=True),
         "own_sampler": defines(stage.method, "generate"),
         "network": network_spec(stage.network, complete=True),

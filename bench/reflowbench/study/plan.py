@@ -27,11 +27,11 @@ from reflowbench.training.stage import Stage
 
 
 @dataclass(eq=False)
-class Node:
-    """A stage for all seeds: a row of the study if `reported`, and otherwise only a teacher."""
+class PlannedRun:
+    """A stage for all seeds, with its keys and labels. One that is not `reported` only teaches."""
 
     stage: Stage
-    teacher: "Node | None"
+    teacher: "PlannedRun | None"
     dataset_key: str
     method_key: str
     training_key: str
@@ -59,7 +59,7 @@ class Plan:
     """Where the study's relative data paths start."""
     about: dict[str, Any] = field(default_factory=lambda: {"command": "run"})
     """What the manifest says of the command."""
-    nodes: dict[str, Node] = field(default_factory=dict, init=False)
+    runs: dict[str, PlannedRun] = field(default_factory=dict, init=False)
     """Teachers come before their students."""
     datasets: dict[str, Dataset] = field(default_factory=dict, init=False)
     contents: dict[str, str | None] = field(default_factory=dict, init=False)
@@ -85,7 +85,7 @@ class Plan:
         keys = [self._add_datasets(block) for block in (study, *study.extra)]
         self.code = {
             "training": prints.of_module("reflowbench.training.loop"),
-            "evaluation": prints.of_module("reflowbench.evaluation.evaluate"),
+            "evaluation": prints.of_module("reflowbench.evaluation.record"),
         }
         # Snapshots are chosen by the score, so training depends on its features and samplers.
         samplers = prints.of_value([self.samplers.named, self.samplers.searched])
@@ -106,8 +106,8 @@ class Plan:
         self._require_distinct_labels()
 
     @property
-    def reported(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.reported]
+    def reported(self) -> list[PlannedRun]:
+        return [run for run in self.runs.values() if run.reported]
 
     @property
     def cell_count(self) -> int:
@@ -141,7 +141,7 @@ class Plan:
         return keys
 
     def _add_block(self, block: Block, dataset_keys: list[str]) -> dict[str, Any]:
-        """Add the block's nodes, and return it with every spec complete."""
+        """Add the block's runs, and return it with every spec complete."""
         methods = self._resolve(block.methods or self.study.methods, "method")
         own = {} if block is self.study else block.training
         steps = block.steps or self.study.steps
@@ -186,7 +186,8 @@ class Plan:
             for method in (one for p in plugins if isinstance(p, Method) for one in ancestry(p)):
                 batch = coupling_batch(method)
                 if batch is not None and not (type(batch) is int and batch > 0):
-                    raise InputError(f"{method.name}: batch={batch} is not a positive integer.")
+                    given = f"{method.batch_field}={batch}"
+                    raise InputError(f"{method.name}: {given} is not a positive integer.")
         return plugins
 
     def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
@@ -200,13 +201,13 @@ class Plan:
             skip = where | {"method": spec_of(method), "reason": reason}
             self.skipped += [skip] * (skip not in self.skipped)
             return
-        node = self._node(stage, dataset_key, where)
-        if not node.reported:
-            node.reported, node.labels = True, where | method_labels(method) | {"steps": steps}
+        run = self._run(stage, dataset_key, where)
+        if not run.reported:
+            run.reported, run.labels = True, where | method_labels(method) | {"steps": steps}
 
-    def _node(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> Node:
+    def _run(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> PlannedRun:
         taught_by, prints = stage.teacher(), self._prints
-        teacher = self._node(taught_by, dataset_key, where) if taught_by else None
+        teacher = self._run(taught_by, dataset_key, where) if taught_by else None
         method_key = prints.of_value(stage.method)
         settings = stage.training.model_dump(exclude={"network", "width", "depth"})
         protocol = (settings, prints.of_value(stage.network), stage.study_steps, float(stage.share))
@@ -214,7 +215,7 @@ class Plan:
         key = digest(self.training_key, *inputs)
         labels = where | method_labels(stage.method) | {"steps": stage.study_steps}
         keys = (dataset_key, method_key, key, digest(key, self.yardstick_key(dataset_key)))
-        return self.nodes.setdefault(key, Node(stage, teacher, *keys, labels))
+        return self.runs.setdefault(key, PlannedRun(stage, teacher, *keys, labels))
 
     def _require_within_limit(self, cells: int) -> None:
         if cells > MAX_CELLS:
@@ -222,7 +223,7 @@ class Plan:
 
     def _require_distinct_labels(self) -> None:
         seen = set()
-        for labels in (node.labels for node in self.reported):
+        for labels in (run.labels for run in self.reported):
             if (cell := tuple(labels[name] for name in CELL[:-1])) in seen:
                 raise InputError(
                     f"Two different cells would both be labelled {labels['method']} on "
@@ -234,7 +235,7 @@ class Plan:
 
 def _require_skippable(names: Sequence[str]) -> None:
     if names:
-        # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+        # Imported here: a study with nothing to do need not wait for SciPy and torchdiffeq.
         from reflowbench.evaluation.evaluate import OPTIONAL
 
         optional = {metric.name for metric in OPTIONAL}

@@ -21,8 +21,8 @@ from reflowbench.study.queue import JobQueue
 from reflowbench.study.workers.cluster import ClusterWorkers
 from reflowbench.study.workers.hardware import choose_slots
 from reflowbench.study.workers.local import LocalWorkers, Workers
-from reflowbench.study.workers.shipping import Shipper
-from reflowbench.study.workers.tasks import Failure
+from reflowbench.study.workers.packing import Packer
+from reflowbench.study.workers.work import Failure
 from reflowbench.transport.warmup import warm_up
 
 EXPORT_SECONDS = 60
@@ -68,7 +68,7 @@ def run_on(
         progress.say(*(note for data in plan.datasets.values() for note in data.notes()))
         progress.say(*plan.warnings)
         if earlier := keep_earlier_tables(store, identity(plan)):
-            progress.say(f"The tables of the previous run are kept in {earlier}.")
+            progress.say(f"The tables of the previous study are kept in {earlier}.")
         for key, dataset in plan.datasets.items():
             if store.metadata("data", key) is None:
                 Units.of(dataset).write(store, key)
@@ -84,20 +84,20 @@ def run_on(
 def _work_through(
     queue: JobQueue, workers: Workers, progress: RunProgress, deadline: float
 ) -> None:
-    plan, store, shipper = queue.plan, queue.store, Shipper()
+    plan, store, packer = queue.plan, queue.store, Packer()
     # Compiled once here, the solvers are only loaded by the workers.
     warm_up()
     running, next_export = 0, time.monotonic() + EXPORT_SECONDS
     while running or (queue and time.monotonic() < deadline):
         while queue and time.monotonic() < deadline and (free := workers.free()):
             job = queue.take(free[0], workers=running + len(free))
-            task = job.task(plan, store, deadline - time.monotonic())
+            work = job.work(plan, store, deadline - time.monotonic())
             try:
-                shipment = shipper.pack(task, plan.datasets[job.dataset_key])
+                packed = packer.pack(work, plan.datasets[job.dataset_key])
             except Exception as error:
                 queue.settle(job, Failure.of(error))
             else:
-                workers.submit(job, shipment)
+                workers.submit(job, packed)
                 running += 1
         for job, outcome in workers.collect():
             queue.settle(job, outcome)

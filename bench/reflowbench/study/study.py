@@ -139,8 +139,6 @@ def _explain(model: type[BaseModel], problem: Any) -> str:
     tables = ["training"] if model is Training else inner
     if problem["type"] != "extra_forbidden":
         return f"{'.'.join([*tables, key])} = {problem['input']!r}: {problem['msg']}."
-    if key == "controls":
-        return "Remove controls: every method now trains for the same compute without them."
     for table in inner:
         annotation: Any = model.model_fields[table].annotation
         model = (get_args(annotation) or (annotation,))[0]

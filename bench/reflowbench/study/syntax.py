@@ -79,7 +79,7 @@ def solvers(attributes: Iterable[str]) -> set[str]:
 
 
 class Sources:
-    """Reads each file once, so make a new one for each run."""
+    """Reads each file once, so make a new one for each study."""
 
     def __init__(self) -> None:
         self.text = cache(lambda path: decode_source(path.read_bytes()))

@@ -11,9 +11,16 @@ from torch import Tensor
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, take
 from reflowbench.plugins.draws import TrainingView
-from reflowbench.plugins.method import Context, coupling_batch, coupling_of, defines, matched
+from reflowbench.plugins.method import (
+    Context,
+    coupling_batch,
+    coupling_of,
+    defines,
+    ignores_conditions,
+    matched,
+)
 from reflowbench.training.sampling import Teacher
-from reflowbench.training.stage import Stage, ignores_conditions
+from reflowbench.training.stage import Stage
 from reflowbench.training.state import Tensors
 
 ALL, LOSS = "all", "loss"

@@ -11,7 +11,16 @@ from reflowbench.estimators.draw import Draw
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import splits_of, training_rows
-from reflowbench.plugins.method import Context, Method, Model, Pairs, ancestry, coupling_of, lineage
+from reflowbench.plugins.method import (
+    Context,
+    Method,
+    Model,
+    Pairs,
+    ancestry,
+    coupling_of,
+    ignores_conditions,
+    lineage,
+)
 from reflowbench.plugins.network import Inputs, Network
 from reflowbench.training.flow import Flow, NetworkModel
 from reflowbench.training.protocol import Training
@@ -123,7 +132,3 @@ class Stage:
             return few_points(self.dataset, student.seed).to(device)
 
         return Teacher(self.flow(run, device), self.samplers, start, student.teaching)
-
-
-def ignores_conditions(coupling: Method) -> bool:
-    return getattr(coupling, "conditions", None) == "ignore"

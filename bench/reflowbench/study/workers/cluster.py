@@ -1,4 +1,4 @@
-"""The same tasks on a Dask scheduler. Plugins and data travel with them, so no disk is shared."""
+"""The same jobs on a Dask scheduler. Plugins and data travel with them, so no disk is shared."""
 
 import time
 from collections import deque
@@ -9,8 +9,8 @@ from typing import Any
 from reflowbench.errors import InputError, ReflowbenchError
 from reflowbench.study.workers import remote
 from reflowbench.study.workers.hardware import say
-from reflowbench.study.workers.shipping import Shipment
-from reflowbench.study.workers.tasks import Failure
+from reflowbench.study.workers.packing import PackedJob
+from reflowbench.study.workers.work import Failure
 
 CONNECT_SECONDS = 10
 # Long enough for a batch queue to start or replace a worker.
@@ -21,9 +21,9 @@ MOST_WORKERS_LOST = 3
 
 
 @dataclass
-class _Job:
+class _Pending:
     ticket: Any
-    shipment: Shipment
+    packed: PackedJob
     workers_lost: int = 0
 
 
@@ -36,16 +36,16 @@ class _Worker:
     """The one that it has to itself."""
     future: Any = None
     on_answer: Callable[["_Worker", Any], None] | None = None
-    job: _Job | None = None
+    job: _Pending | None = None
     unfit: str | None = None
     """Why it takes no more jobs."""
 
 
 class ClusterWorkers:
-    """One task at a time on each worker process and on each GPU.
+    """One job at a time on each worker process and on each GPU.
 
-    Every task is pinned to its worker, since Dask knows nothing of GPUs and would move it. So a
-    lost worker's task is moved from here. `gpus` are numbers among those that each worker sees.
+    Every job is pinned to its worker, since Dask knows nothing of GPUs and would move it. So a
+    lost worker's job is moved from here. `gpus` are numbers among those that each worker sees.
     """
 
     def __init__(self, address: str, gpus: Sequence[int] | None = None) -> None:
@@ -59,7 +59,7 @@ class ClusterWorkers:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
         self._gpus = None if gpus is None else list(gpus)
         self._workers: dict[str, _Worker] = {}
-        self._waiting: deque[_Job] = deque()
+        self._waiting: deque[_Pending] = deque()
         self._ended: list[tuple[Any, Any]] = []
         self._last_manned = self._last_trial = time.monotonic()
         self._refresh()
@@ -67,8 +67,8 @@ class ClusterWorkers:
     def free(self) -> list[str]:
         return ["cuda" if worker.gpu else "cpu" for worker in self._idle()]
 
-    def submit(self, ticket: Any, shipment: Shipment) -> None:
-        self._start(self._idle()[0], _Job(ticket, shipment))
+    def submit(self, ticket: Any, packed: PackedJob) -> None:
+        self._start(self._idle()[0], _Pending(ticket, packed))
 
     def collect(self) -> list[tuple[Any, Any]]:
         time.sleep(0.02)
@@ -130,10 +130,10 @@ class ClusterWorkers:
                     self._last_trial = time.monotonic()
                     self._ask(worker, self._tried, remote.fault, worker.candidates[worker.gpu])
 
-    def _start(self, worker: _Worker, job: _Job) -> None:
+    def _start(self, worker: _Worker, job: _Pending) -> None:
         worker.job = job
         number = worker.candidates[worker.gpu] if worker.gpu else None
-        self._ask(worker, self._finished, remote.execute_on, job.shipment, number)
+        self._ask(worker, self._finished, remote.execute_on, job.packed, number)
 
     def _ask(self, worker: _Worker, on_answer: Callable[[_Worker, Any], None], *call: Any) -> None:
         worker.future = self._client.submit(*call, pure=False, workers=[worker.address])

@@ -1,4 +1,4 @@
-"""The processors that a run may use, and their names."""
+"""The processors that a study may use, and their names."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. Its process outlives a run, and may see GPUs that others use too."""
+"""What runs on a Dask worker. Its process outlives a study, and may share its GPUs."""
 
 import threading
 from functools import cache
@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from reflowbench.study.keys import Fingerprints
-from reflowbench.study.workers.shipping import Shipment
-from reflowbench.study.workers.tasks import Failure, execute
+from reflowbench.study.workers.packing import PackedJob
+from reflowbench.study.workers.work import Failure, execute
 
 POISONED = "A CUDA error has left the worker's process unusable: restart it."
 
-# Two runs may share a worker, and a task sets state for its whole process.
+# Two studies may share a worker, and a job sets state for its whole process.
 _one_at_a_time = threading.Lock()
 _poisoned = threading.Event()
 
@@ -50,14 +50,14 @@ def fault(gpu: int) -> Failure | None:
     return None
 
 
-def execute_on(shipment: Shipment, gpu: int | None) -> tuple[Any, str | None]:
-    """The task's outcome, and the reason if this worker can take no other."""
+def execute_on(packed: PackedJob, gpu: int | None) -> tuple[Any, str | None]:
+    """The job's outcome, and the reason if this worker can take no other."""
     with _one_at_a_time:
         if gpu is None:
-            return execute(shipment, "cpu", 1), None
+            return execute(packed, "cpu", 1), None
         # Also for what names no device, such as streams and graphs. It holds for this thread.
         torch.cuda.set_device(gpu)
-        outcome = execute(shipment, f"cuda:{gpu}", 1)
+        outcome = execute(packed, f"cuda:{gpu}", 1)
         if isinstance(outcome, Failure) and fault(gpu):
             _poisoned.set()
         return outcome, POISONED if _poisoned.is_set() else None

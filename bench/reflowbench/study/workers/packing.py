@@ -1,8 +1,8 @@
-"""Tasks as bytes for a worker. The data set travels apart, so that a worker needs it only once.
+"""Jobs as bytes for a worker. The data set travels apart, so that a worker needs it only once.
 
 A plugin travels as the source that was fingerprinted: a worker needs no copy of the file, and an
-edit during a run cannot change what is stored under the old key. Classes from a notebook travel by
-value, as cloudpickle sends them.
+edit during a study cannot change what is stored under the old key. Classes from a notebook travel
+by value, as cloudpickle sends them.
 """
 
 import io
@@ -19,39 +19,39 @@ from reflowbench.plugins.loading import loaded_source, run_source
 
 
 @dataclass(frozen=True)
-class Shipment:
-    task: bytes
+class PackedJob:
+    work: bytes
     dataset: bytes | None
     """None tells a worker to use the one that it had last."""
 
 
-class Shipper:
-    """Packs a data set once for all the tasks in a row that use it."""
+class Packer:
+    """Packs a data set once for all the jobs in a row that use it."""
 
     def __init__(self) -> None:
         self._dataset: object = None
         self._packed: bytes | None = None
 
-    def pack(self, task: object, dataset: object = None) -> Shipment:
+    def pack(self, work: object, dataset: object = None) -> PackedJob:
         if dataset is not self._dataset:
-            self._dataset, self._packed = dataset, _Packer(None).pack(dataset)
-        return Shipment(_Packer(dataset).pack(task), self._packed)
+            self._dataset, self._packed = dataset, _Pickler(None).pack(dataset)
+        return PackedJob(_Pickler(dataset).pack(work), self._packed)
 
 
-class Receiver:
+class Unpacker:
     """A worker's end."""
 
     dataset: object = None
 
-    def unpack(self, shipment: Shipment) -> Any:
-        if shipment.dataset:
+    def unpack(self, packed: PackedJob) -> Any:
+        if packed.dataset:
             # Dropped first, so that a failure here cannot leave the wrong data set in place.
             self.dataset = None
-            self.dataset = pickle.loads(shipment.dataset)
-        return _Unpacker(shipment.task, self.dataset).load()
+            self.dataset = pickle.loads(packed.dataset)
+        return _Unpickler(packed.work, self.dataset).load()
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, left_out: object) -> None:
         self.buffer, self.left_out = io.BytesIO(), left_out
         super().__init__(self.buffer)
@@ -71,14 +71,14 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(obj)
 
 
-class _Unpacker(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     def __init__(self, data: bytes, dataset: object) -> None:
         super().__init__(io.BytesIO(data))
         self.dataset = dataset
 
     def persistent_load(self, pid: object) -> object:
         if self.dataset is None:
-            raise pickle.UnpicklingError("This worker was not sent the task's data set.")
+            raise pickle.UnpicklingError("This worker was not sent the job's data set.")
         return self.dataset
 
 

@@ -1,4 +1,4 @@
-"""What a worker does. A task takes bytes and gives bytes: it needs no disk and keeps no result."""
+"""What a worker does. It takes bytes and gives bytes: it needs no disk and keeps no result."""
 
 import traceback
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import TrainingView
 from reflowbench.study.workers.hardware import device_label
-from reflowbench.study.workers.shipping import Receiver, Shipment
+from reflowbench.study.workers.packing import PackedJob, Unpacker
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.stage import Stage
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from reflowbench.plugins.metric import Metric
 
 YARDSTICKS_KEPT, VALUES_KEPT = 32, 2**25
-_receiver = Receiver()
+_unpacker = Unpacker()
 _yardsticks: dict[tuple[str, int], "Yardstick"] = {}
 
 
@@ -44,63 +44,52 @@ class Failure:
         return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
-@dataclass(frozen=True)
-class Trained:
-    data: bytes
-    done: float
-    """The share of the stage's steps that have been taken."""
+Work = Callable[[torch.device, int], Any]
+"""Called with the worker's device and its number of threads."""
 
 
-@dataclass(frozen=True)
-class Worker:
-    """Where a task runs."""
-
-    device: torch.device
-    threads: int
-
-
-def execute(shipment: Shipment, device: str, threads: int) -> Any:
-    """Run a packed task. Whatever it raises comes back as a Failure."""
+def execute(packed: PackedJob, device: str, threads: int) -> Any:
+    """Run a packed job. Whatever it raises comes back as a Failure."""
     try:
         _settle(device)
-        task: Callable[[Worker], Any] = _receiver.unpack(shipment)
-        return task(Worker(torch.device(device), threads))
+        return _unpacker.unpack(packed)(torch.device(device), threads)
     except (Exception, SystemExit) as error:
         return Failure.of(error)
 
 
-def train_seeds(
+def train_cells(
     stage: Stage,
     seeds: list[int],
     teachers: list[bytes],
     checkpoints: list[bytes],
     seconds: float,
-    worker: Worker,
-) -> list[Trained | Failure]:
-    runs = train(
+    device: torch.device,
+    threads: int,
+) -> list[bytes | Failure]:
+    states = train(
         stage,
         seeds,
-        worker.device,
+        device,
         teachers=list(map(TrainingState.from_bytes, teachers)),
         resume=list(map(TrainingState.from_bytes, checkpoints)),
         seconds=seconds,
-        threads=worker.threads,
+        threads=threads,
     )
-    outcomes: list[Trained | Failure] = []
-    for run in runs:
-        if (broken := run.losses.isfinite().logical_not().nonzero()).numel():
+    outcomes: list[bytes | Failure] = []
+    for state in states:
+        if (broken := state.losses.isfinite().logical_not().nonzero()).numel():
             message = (
                 f"Training diverged: the loss is not finite at step {int(broken[0]) + 1}. "
                 "Check that the pairs are finite, or lower training.learning_rate."
             )
             outcomes.append(Failure(message))
         else:
-            run.account.worked_on(device_label(worker.device))
-            outcomes.append(Trained(run.to_bytes(), run.done))
+            state.account.worked_on(device_label(device))
+            outcomes.append(state.to_bytes())
     return outcomes
 
 
-def evaluate_seed(
+def evaluate_cell(
     stage: Stage,
     seed: int,
     weights: bytes,
@@ -108,15 +97,16 @@ def evaluate_seed(
     evaluation: Evaluation,
     metrics: "list[Metric]",
     yardstick_key: str,
-    worker: Worker,
-) -> list[dict[str, Any]]:
-    # Imported here: a run with nothing to do need not wait for SciPy and torchdiffeq.
+    device: torch.device,
+    threads: int,
+) -> dict[str, Any]:
+    # Imported here: a study with nothing to do need not wait for SciPy and torchdiffeq.
     from reflowbench.evaluation.evaluate import evaluate
     from reflowbench.evaluation.record import record_of
     from reflowbench.evaluation.trial import Trial
     from reflowbench.evaluation.yardstick import Yardstick
 
-    start, device = perf_counter(), worker.device
+    start = perf_counter()
     with full_precision():
         if (key := (yardstick_key, seed)) not in _yardsticks:
             held = sum(one.heldout.points.numel() for one in _yardsticks.values())
@@ -124,19 +114,21 @@ def evaluate_seed(
                 del _yardsticks[next(iter(_yardsticks))]
             scorer = make_scorer(stage.dataset, stage.features, device)
             _yardsticks[key] = Yardstick(stage.dataset, scorer, evaluation, seed)
-        run = TrainingState.from_bytes(weights)
+        state = TrainingState.from_bytes(weights)
         pairs = PairStream(
-            stage, seed, run, TrainingState.from_bytes(teacher) if teacher else None, device
+            stage, seed, state, TrainingState.from_bytes(teacher) if teacher else None, device
         )
-        trial = Trial(stage.flow(run, device), _yardsticks[key], evaluation, pairs)
+        trial = Trial(stage.flow(state, device), _yardsticks[key], evaluation, pairs)
         assessment = evaluate(trial, metrics)
-    return [record_of(assessment, run, perf_counter() - start)]
+    return record_of(assessment, state, perf_counter() - start)
 
 
-def sweep_dataset(dataset: Dataset, largest: int, worker: Worker) -> list[dict[str, Any]]:
+def sweep_dataset(
+    dataset: Dataset, largest: int, device: torch.device, threads: int
+) -> dict[str, Any]:
     view = TrainingView(dataset)
     rows = batch_sweep(view.source, view.target, largest, stream("sweep"))
-    return [{"rows": [(row.metric, batch, row.value, row.stderr) for batch, row in rows]}]
+    return {"rows": [(row.metric, batch, row.value, row.stderr) for batch, row in rows]}
 
 
 @cache
