@@ -1,4 +1,5 @@
 import numpy as np
+import ot
 import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -81,10 +82,8 @@ def test_semidiscrete_uses_all_points_equally_at_the_optimal_cost(make):
     x0 = data.source(64 * 200, stream(1))
     x1 = method.pair(x0, x0, ctx)[1]
     assert x1.unique(dim=0, return_counts=True)[1].sub(200).abs().max() < 60
-    distances = cdist(x0[:1920], points.repeat(30, 1), "sqeuclidean")
-    assert cost(x0, x1) == pytest.approx(
-        distances[linear_sum_assignment(distances)].mean(), rel=0.04
-    )
+    optimum = ot.emd2([], [], cdist(x0[:1920], points, "sqeuclidean"))
+    assert cost(x0, x1) == pytest.approx(optimum, rel=0.04)
 
 
 def test_loom_improves_on_its_own_batches_as_it_writes_them_back(make):

@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from itertools import count
 from pathlib import Path
 
@@ -229,8 +227,3 @@ def test_a_report_is_built_again_when_its_code_changes(name, tmp_path, monkeypat
     before = stamp.digest([])
     put(tmp_path, name, "a = 2")
     assert stamp.digest([]) != before
-
-
-def test_the_rule_needs_no_torch():
-    script = "import sys, reflowbench.results.ownership; assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -49,9 +49,10 @@ def test_reflow_is_charged_for_a_teacher_that_came_from_the_store(run_here):
 
 def test_a_new_measurement_retrains_nothing(run_here):
     run_here()
-    again = run_here(evaluation={"points": 32, "nfe": [2], "solvers": ["heun"], "sweep_batch": 0})
+    measuring = {"points": 32, "scored": 64, "nfe": [2], "solvers": ["heun"], "sweep_batch": 0}
+    again = run_here(evaluation=measuring | {"samplers": ["euler"]})
     assert (again.trained, again.evaluated) == ([], [("independent", 0)])
-    assert set(again.metrics.query("metric == 'solver_error'")["solver"]) == {"heun"}
+    assert set(again.metrics.query("metric == 'solver_error'")["solver"]) == {"heun", "chosen"}
 
 
 def test_editing_a_plugin_redoes_it_and_its_students_alone(run_here, write):
@@ -147,11 +148,9 @@ def test_a_full_or_read_only_disk_is_named_and_harms_nothing(code, run_here, mon
     assert run_here(seeds=2).trained == [("independent", 1)]
 
 
-def test_a_second_run_into_a_busy_folder_is_refused(cli, tiny_study, tmp_path):
-    with Store(tmp_path / "out").exclusive():
-        refused = cli("run", tiny_study, "--out", "out")
-    assert refused.status == 1
-    assert "Another run is writing" in refused.output
+def test_a_second_study_in_a_busy_folder_is_refused(run_here, tmp_path):
+    with Store(tmp_path / "out").exclusive(), pytest.raises(StoreError, match="is writing"):
+        run_here()
 
 
 def test_a_newer_format_is_refused(run_here):

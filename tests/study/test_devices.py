@@ -16,8 +16,8 @@ from reflowbench.study.workers import hardware, remote
 from reflowbench.study.workers.cluster import ClusterWorkers
 from reflowbench.study.workers.hardware import Slot, choose_slots
 from reflowbench.study.workers.local import LocalWorkers
-from reflowbench.study.workers.shipping import Shipment, Shipper
-from reflowbench.study.workers.tasks import Failure
+from reflowbench.study.workers.packing import PackedJob, Packer
+from reflowbench.study.workers.work import Failure
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -92,15 +92,15 @@ def test_processors_without_a_model_name_are_told_apart(system, monkeypatch, tmp
     assert label("Apple M2", 12) == f"cpu:{names[1]}, 12 cores"
 
 
-def finish(workers, shipments):
+def finish(workers, packed_jobs):
     """The outcomes in order, with the runner's loop."""
-    waiting, outcomes, deadline = list(enumerate(shipments)), {}, time.monotonic() + 120
-    while len(outcomes) < len(shipments):
+    waiting, outcomes, deadline = list(enumerate(packed_jobs)), {}, time.monotonic() + 120
+    while len(outcomes) < len(packed_jobs):
         assert time.monotonic() < deadline
         while waiting and workers.free():
             workers.submit(*waiting.pop(0))
         outcomes.update(workers.collect())
-    return [outcomes[ticket] for ticket in range(len(shipments))]
+    return [outcomes[ticket] for ticket in range(len(packed_jobs))]
 
 
 def ready(workers, count):
@@ -124,15 +124,15 @@ def dask(monkeypatch):
     def here():
         return distributed.get_worker().name
 
-    def execute(shipment, device, threads):
+    def execute(packed, device, threads):
         state.started.append(here())
         state.busy[device] += 1
         state.most[device] = max(state.most[device], state.busy[device])
-        time.sleep(1 if shipment.task == b"slow" else 0.1)
+        time.sleep(1 if packed.work == b"slow" else 0.1)
         state.busy[device] -= 1
-        if shipment.task == b"poison":
+        if packed.work == b"poison":
             state.poisoned.add(here())
-        return Failure("planted") if shipment.task in (b"poison", b"fail") else (here(), device)
+        return Failure("planted") if packed.work in (b"poison", b"fail") else (here(), device)
 
     def ones(size, device):
         if device in state.broken or here() in state.poisoned:
@@ -161,8 +161,8 @@ def dask(monkeypatch):
         yield state
 
 
-def jobs(count, task=b"job"):
-    return [Shipment(task, None)] * count
+def jobs(count, work=b"job"):
+    return [PackedJob(work, None)] * count
 
 
 def test_dask_gives_each_gpu_one_worker_and_one_job_at_a_time(dask):
@@ -257,15 +257,15 @@ assert choose_slots(None, None)[0].device == "cuda" and not torch.cuda.is_initia
 
 
 def on_the_gpu(index):
-    """A task that reads one of four numbers: a larger index is a sticky CUDA error."""
+    """A work that reads one of four numbers: a larger index is a sticky CUDA error."""
 
-    def task(seat):
+    def work(device, threads):
         import torch
 
-        numbers = torch.arange(4, device=seat.device)
-        return seat.device.type, numbers[torch.tensor([index], device=seat.device)].item()
+        numbers = torch.arange(4, device=device)
+        return device.type, numbers[torch.tensor([index], device=device)].item()
 
-    return Shipper().pack(task)
+    return Packer().pack(work)
 
 
 @needs_gpu

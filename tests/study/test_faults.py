@@ -43,18 +43,12 @@ def cells(metrics):
     return set(zip(metrics["method"], metrics["seed"], strict=True))
 
 
-def test_a_fault_fails_its_own_cell_and_a_rerun_retries_only_that(cli, tiny_study, write, tmp_path):
+def test_a_fault_fails_its_own_cell_and_a_rerun_retries_only_that(
+    cli, run_here, tiny_study, write, tmp_path
+):
     specs = ["faulty(fault=[kill,error,memory,nan])", "reflow(base=faulty(fault=nan), pairs=256)"]
-    command = [
-        "run",
-        tiny_study,
-        "--plugin",
-        write("faulty.py", FAULTY),
-        "--seeds",
-        2,
-        "--out",
-        "out",
-    ]
+    plugin = write("faulty.py", FAULTY)
+    command = ["run", tiny_study, "--plugin", plugin, "--seeds", 2, "--cpus", 1, "--out", "out"]
     command += [word for spec in specs for word in ("-m", spec)]
     first = cli(*command)
     results = read_results(tmp_path / "out")
@@ -72,9 +66,9 @@ def test_a_fault_fails_its_own_cell_and_a_rerun_retries_only_that(cli, tiny_stud
     assert "planted" in rb.build_report([tmp_path / "out"]).read_text()
 
     (tmp_path / "mended").touch()
-    again = cli(*command)
-    assert (again.status, "5 stored, 5 to run" in again.output) == (0, True)
-    assert len(cells(read_results(tmp_path / "out").metrics)) == 10
+    again = run_here(study=tiny_study, plugins=plugin, methods=specs, seeds=2)
+    assert again.evaluated == sorted((method, 1) for method in failures)
+    assert (len(cells(again.metrics)), again.manifest["failures"]) == (10, [])
 
 
 def test_in_python_a_failure_raises_and_carries_the_other_cells(tiny_study, tmp_path):
@@ -117,7 +111,7 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
     cli, tiny_study, run_here, numbers, tmp_path
 ):
     tiny_study.write_text("checkpoint_seconds = 0.01" + tiny_study.read_text())
-    command = ["run", tiny_study, *LONG, "--steps", 1200]
+    command = ["run", tiny_study, *LONG, "--steps", 1200, "--cpus", 1]
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         before = stored(tmp_path, "checkpoints")
         # A shell's background job ignores Ctrl-C, and its children would inherit that.
@@ -127,10 +121,10 @@ def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
         assert process.returncode != 0
         assert "Traceback" not in output
     assert stored(tmp_path, "checkpoints")
-    assert cli(*command).status == 0
+    grid = {"study": tiny_study, "methods": [LONG[1], LONG[3]], "seeds": 2, "steps": 1200}
+    resumed = run_here(**grid).metrics
     assert not list(tmp_path.rglob("*.partial")) + list(stored(tmp_path, "checkpoints"))
     unbroken = run_here(tmp_path / "unbroken", methods=[LONG[1], LONG[3]], seeds=2, steps=1200)
-    resumed = read_results(tmp_path / "out").metrics
     pd.testing.assert_frame_equal(numbers(resumed), numbers(unbroken.metrics), rtol=1e-3, atol=1e-4)
     assert sorted(resumed["seconds"]) == sorted(unbroken.metrics["seconds"])
 

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import reflowbench as rb
 import reflowbench.methods
 from reflowbench.datasets._collections import PictureCollection
 from reflowbench.datasets.mnist import FashionMnist
 from reflowbench.errors import InputError
+from reflowbench.study.labels import about_method
 from reflowbench.study.plan import Plan
 from reflowbench.study.presets import presets
 from reflowbench.study.study import Study, read_study
@@ -22,7 +24,7 @@ def plan(study=None, **flags):
 
 
 def rows(planned):
-    return sorted((node.labels["method"], node.labels["steps"]) for node in planned.reported)
+    return sorted((run.labels["method"], run.labels["steps"]) for run in planned.reported)
 
 
 def test_flags_alone_run_exactly_that_grid():
@@ -30,27 +32,43 @@ def test_flags_alone_run_exactly_that_grid():
     planned = plan(datasets="mixture(dim=[2,3])", methods=methods, seeds=5, steps=[10, 20])
     assert planned.cell_count == 2 * 4 * 2 * 5
     # Reflow's base and first round are trained as teachers, on their shares of the budget.
-    shares = sorted(node.stage.share for node in planned.nodes.values() if not node.reported)
+    shares = sorted(run.stage.share for run in planned.runs.values() if not run.reported)
     assert shares == [0.5] * 4 + [0.75] * 4
 
 
 @pytest.mark.parametrize(
     ("spec", "approach"),
     [
-        ("independent", "neither"),
-        ("sinkhorn", "coupling"),
+        ("independent", "independent"),
+        ("sinkhorn", "sinkhorn"),
         ("reflow(rounds=2)", "reflow"),
-        ("reflow(base=exact_ot)", "coupling + reflow"),
+        ("reflow(base=exact_ot)", "exact_ot + reflow"),
         ("distil(base=reflow)", "reflow + distil"),
-        ("mean_flow(base=exact_ot)", "coupling + mean_flow"),
+        ("mean_flow(base=exact_ot)", "exact_ot + mean_flow"),
         ("shortcut", "shortcut"),
-        ("reflow(base=ideal)", "reference"),
-        ("distil(base=mean_flow(base=oracle))", "reference"),
+        ("reflow(base=ideal)", "known answer"),
+        ("distil(base=mean_flow(base=oracle))", "known answer"),
     ],
 )
-def test_an_approach_names_every_remedy_in_the_lineage(spec, approach):
-    (node,) = plan(datasets="gaussian", methods=spec).reported
-    assert node.labels["approach"] == approach
+def test_an_approach_names_every_method_in_the_lineage(spec, approach):
+    (run,) = plan(datasets="gaussian", methods=spec).reported
+    assert run.labels["approach"] == approach
+
+
+def test_a_method_declares_its_batch_its_rounds_and_what_its_label_shows():
+    class Wide(rb.Method):
+        size: int = 8
+        laps: int = 1
+        quiet: int = 0
+        batch_field, round_field, always_shown = "size", "laps", ("size", "laps")
+
+    specs = ["mean_flow(base=wide)", "mean_flow(base=wide(size=4))", "wide", "wide(laps=2)"]
+    runs = plan(datasets="moons", methods=specs, plugins=[Wide]).reported
+    assert [run.labels["batch"] for run in runs] == [8, 4, 8, 8]
+    assert runs[2].labels["method"] == "wide(size=8, laps=1)"
+    about = [about_method(run.stage.method) for run in runs]
+    assert about[0]["batch_series"] == about[1]["batch_series"] != about[2]["batch_series"]
+    assert about[2]["round_series"] == about[3]["round_series"]
 
 
 def test_training_settings_are_axes_and_a_block_may_have_its_own():
@@ -83,9 +101,7 @@ def test_two_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
         (tmp_path / folder).mkdir()
         np.save(tmp_path / folder / "cells.npy", np.random.default_rng(seed).normal(size=(99, 2)))
     files = [f'file(target="{tmp_path / folder}/cells.npy")' for folder in "ab"]
-    labels = [
-        node.labels["dataset"] for node in plan(datasets=files, methods="independent").reported
-    ]
+    labels = [run.labels["dataset"] for run in plan(datasets=files, methods="independent").reported]
     assert labels == ['file(target="a/cells.npy")', 'file(target="b/cells.npy")']
 
 
@@ -97,16 +113,16 @@ def test_a_study_file_reads_the_same_however_it_was_saved(encoding, tmp_path):
 
 
 def test_a_reflow_is_labelled_with_its_round_and_the_batch_of_its_base():
-    (node,) = plan(
+    (run,) = plan(
         datasets="mixture(dim=3)", methods="reflow(base=exact_ot(batch=8), rounds=2)"
     ).reported
-    labels = [node.labels[name] for name in ("dataset", "dim", "family", "batch", "round")]
+    labels = [run.labels[name] for name in ("dataset", "dim", "family", "batch", "round")]
     assert labels == ["mixture", 3, "reflow", 8, 2]
 
 
 def test_a_method_is_skipped_where_it_does_not_apply():
     planned = plan(datasets=["moons", "brenier"], methods="oracle")
-    assert [node.labels["dataset"] for node in planned.reported] == ["brenier"]
+    assert [run.labels["dataset"] for run in planned.reported] == ["brenier"]
     assert [skip["dataset"] for skip in planned.skipped] == ["moons"]
 
 
@@ -127,9 +143,7 @@ def test_a_new_file_in_methods_joins_and_a_broken_one_harms_only_itself(study, w
         reflowbench.methods, "__path__", [*reflowbench.methods.__path__, str(folder)]
     )
     planned = plan(study)
-    assert {"sorted", "independent", "reflow"} <= {
-        node.labels["family"] for node in planned.reported
-    }
+    assert {"sorted", "independent", "reflow"} <= {run.labels["family"] for run in planned.reported}
     assert all(
         name in " ".join(planned.warnings) for name in ("unparsable.py", "ZeroDivisionError")
     )
@@ -145,7 +159,6 @@ def test_a_new_file_in_methods_joins_and_a_broken_one_harms_only_itself(study, w
         ("[training]\noptimiser = 'lion'", "'sgd' or 'muon'"),
         ("[evaluation]\nsolvers = ['rk5']", "rk4"),
         ("steps = 'many'", "steps = 'many'.*integer"),
-        ("controls = ['independent']", "Remove controls"),
         ("[evaluation]\nskip = ['transport']", "Valid: acceleration"),
         ("[training]\nwidth = []", "empty list"),
         ("steps = 1.5", "integer"),
@@ -189,5 +202,5 @@ def test_a_study_saved_on_windows_finds_its_files_beside_it(tmp_path, write):
     text += "datasets = ['file(target=\"points.csv\")']"
     (tmp_path / "study.toml").write_bytes(text.encode("utf-8-sig"))
     assert Path.cwd() != tmp_path
-    (node,) = plan(tmp_path / "study.toml").reported
-    assert (node.labels["dataset"], node.labels["dim"]) == ('file(target="points.csv")', 2)
+    (run,) = plan(tmp_path / "study.toml").reported
+    assert (run.labels["dataset"], run.labels["dim"]) == ('file(target="points.csv")', 2)

@@ -17,11 +17,11 @@ from reflowbench.study.queue import JobQueue
 from reflowbench.study.study import read_study
 from reflowbench.study.workers.hardware import Slot
 from reflowbench.study.workers.local import LocalWorkers
-from reflowbench.study.workers.shipping import Shipper
+from reflowbench.study.workers.packing import Packer
 
 
 def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
-    def describe(seat):
+    def describe(device, threads):
         import os
 
         import threadpoolctl
@@ -29,7 +29,7 @@ def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
 
         threads = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
         return (
-            seat.device.type,
+            device.type,
             os.environ["CUDA_VISIBLE_DEVICES"],
             {torch.get_num_threads(), *threads},
         )
@@ -38,22 +38,22 @@ def test_each_worker_sees_its_own_device_and_one_thread(monkeypatch):
     seen = {}
     with closing(LocalWorkers([Slot("5"), Slot()])) as workers:
         for ticket in range(2):
-            workers.submit(ticket, Shipper().pack(describe))
+            workers.submit(ticket, Packer().pack(describe))
         assert workers.free() == []
         while len(seen) < 2:
             seen.update(workers.collect())
     assert seen == {0: ("cuda", "5", {1}), 1: ("cpu", "", {1})}
 
 
-def outcome(workers, shipment):
-    workers.submit("ticket", shipment)
+def outcome(workers, packed):
+    workers.submit("ticket", packed)
     while not (ended := workers.collect()):
         pass
     return ended[0][1]
 
 
 def test_a_data_set_is_sent_once_and_again_to_a_worker_that_loky_replaced():
-    def task(dataset, grow, seat):
+    def work(dataset, grow, device, threads):
         import os
         import time
 
@@ -64,10 +64,10 @@ def test_a_data_set_is_sent_once_and_again_to_a_worker_that_loky_replaced():
             time.sleep(1.1)
         return os.getpid(), len(dataset)
 
-    shipper, dataset = Shipper(), []
+    packer, dataset = Packer(), []
     with closing(LocalWorkers([Slot()])) as workers:
         answers = [
-            outcome(workers, shipper.pack(partial(task, dataset, grow), dataset))
+            outcome(workers, packer.pack(partial(work, dataset, grow), dataset))
             for grow in (False, True, False, False)
         ]
     first, second = answers[0][0], answers[-1][0]
@@ -107,7 +107,7 @@ def test_the_longest_chain_starts_first_and_no_student_before_its_teacher(tmp_pa
     queue, order = JobQueue(Plan(*read_study(None, flags)), Store(tmp_path)), []
     while queue:
         job = queue.take("cuda", workers=1)
-        order.append((job.node.labels["method"], len(job.seeds)))
+        order.append((job.run.labels["method"], len(job.seeds)))
     assert order == [("independent", 20), ("exact_ot(batch=4096)", 20), ("exact_ot(batch=4)", 20)]
 
 
@@ -115,7 +115,9 @@ SLOW = """
 import time
 class Slow(rb.Method):
     def pair(self, x0, x1, ctx):
-        time.sleep(0.03)
+        # On the cluster it waits, so that a worker is surely busy when it is killed.
+        while not os.path.exists(os.environ.get("GATE", os.sep)):
+            time.sleep(0.02)
         return x0, x1.flip(0)
 """
 
@@ -134,7 +136,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
     with distributed.LocalCluster(dashboard_address=None, **options) as cluster:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--no-nanny", "--no-dashboard", "--nthreads", "1", "--host", "127.0.0.1"]
-        workers = [subprocess.Popen([*command, "--name", f"w{i}"], cwd=os.sep) for i in range(2)]
+        apart = {"cwd": os.sep, "env": os.environ | {"GATE": str(tmp_path / "gate")}}
+        workers = [subprocess.Popen([*command, "--name", f"w{i}"], **apart) for i in range(2)]
 
         def busy_with():
             states = list(cluster.scheduler.workers.values())
@@ -147,6 +150,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
             plugin.unlink()
             data.unlink()
             workers[0].kill()
+            (tmp_path / "gate").touch()
 
         try:
             with distributed.Client(cluster) as client:

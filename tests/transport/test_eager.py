@@ -1,8 +1,6 @@
 import subprocess
 import sys
 
-import pytest
-
 COMPILED = """
 import warnings
 import torch
@@ -15,12 +13,12 @@ def entropic(a, b):
     solution = rb.sinkhorn(a, b, torch.tensor(0.1))
     return b[solution.draw(torch.full((8,), 0.5))] - a + solution.entropy + solution.plan.max()
 
-step = globals()["{name}"]
-compiled = torch.compile(step, backend="aot_eager")
+steps = [(step, torch.compile(step, backend="aot_eager")) for step in (entropic, exact)]
 warnings.simplefilter("error")
 batches = torch.randn(12, 2, 8, 2, generator=torch.Generator().manual_seed(0))
-results = [compiled(*batch) for batch in batches]
-print(all(torch.allclose(result, step(*batch)) for result, batch in zip(results, batches)))
+for step, compiled in steps:
+    results = [compiled(*batch) for batch in batches]
+    print(all(torch.allclose(result, step(*batch)) for result, batch in zip(results, batches)))
 """
 ORDINARY = """
 import sys
@@ -39,9 +37,8 @@ def output_of(program):
     ).stdout
 
 
-@pytest.mark.parametrize("name", ["exact", "entropic"])
-def test_the_first_call_may_be_inside_torch_compile(name):
-    assert output_of(COMPILED.format(name=name)) == "True\n"
+def test_each_solvers_first_call_may_be_inside_torch_compile():
+    assert output_of(COMPILED) == "True\nTrue\n"
 
 
 def test_an_ordinary_call_does_not_import_the_compiler():
