@@ -1,7 +1,7 @@
 import errno
 import json
 import os
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,153 +9,151 @@ import pytest
 
 import reflowbench as rb
 from reflowbench.errors import StoreError
+from reflowbench.estimators.classifier import Classifier
+from reflowbench.evaluation.evaluate import OPTIONAL
 from reflowbench.results.format import FORMAT
 from reflowbench.results.reader import read_results
 from reflowbench.results.store import Store
-from reflowbench.study import keys as fingerprints
 
 FLIP = "class Flip(rb.Method):\n def pair(self, x0, x1, ctx): return x0, x1.roll({}, 0)"
 REFLOW = "reflow(rounds=1, pairs=256)"
 
+LEAN = {"samplers": ["euler"], "solvers": [], "nfe": [], "sweep_batch": 0, "points": 32}
+LEAN |= {"scored": 32, "probes": 8, "convergence": 1, "skip": [metric.name for metric in OPTIONAL]}
 
-def test_a_second_run_does_only_what_is_missing(run_here, numbers, tmp_path):
-    first = run_here(methods=REFLOW)
+
+@pytest.fixture
+def run(run_here, monkeypatch):
+    """For tests of what is kept and redone, which need few measurements and no slow one."""
+    monkeypatch.setattr(Classifier, "auc", lambda self, samples, real: (0.5, 0.1))
+    return partial(run_here, evaluation=LEAN)
+
+
+def test_a_second_run_does_only_what_is_missing(run, numbers, tmp_path):
+    first = run(methods=REFLOW)
     assert first.trained == [("independent", 0), (REFLOW, 0)]
-    assert run_here(methods=REFLOW).evaluated == []
-    grown = run_here(methods=["independent", REFLOW], seeds=2)
+    assert run(methods=REFLOW).evaluated == []
+    grown = run(methods=["independent", REFLOW], seeds=2)
     assert grown.trained == [("independent", 0), *[("independent", 1)] * 2, (REFLOW, 1)]
     assert grown.evaluated == [("independent", 0), ("independent", 1), (REFLOW, 1)]
-    at_once = run_here(tmp_path / "other", methods=[REFLOW, "independent"], seeds=[1, 0])
+    at_once = run(tmp_path / "other", methods=[REFLOW, "independent"], seeds=[1, 0])
     pd.testing.assert_frame_equal(
         numbers(grown.metrics), numbers(at_once.metrics), rtol=5e-3, atol=1e-3
     )
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-5, 0), (1, 0), (0.01, 50), (1e5, 0)])
-def test_a_stored_picture_keeps_its_detail_in_any_units(run_here, unit, offset):
+def test_a_stored_picture_keeps_its_detail_in_any_units(run, unit, offset):
     grid = np.random.default_rng(0).integers(8, size=(200, 2))
     data = rb.data(offset + unit * (grid + 0.5), standardise=False)
-    (picture,) = run_here(datasets=data).pictures.values()
+    (picture,) = run(datasets=data).pictures.values()
     np.testing.assert_allclose((picture["target"] - offset) / unit % 1, 0.5, atol=0.01)
 
 
-def test_reflow_is_charged_for_a_teacher_that_came_from_the_store(run_here):
-    teacher = run_here(training={"equal": "steps"}).metrics.iloc[0]
-    again = run_here(methods=REFLOW, training={"equal": "steps"})
+def test_reflow_is_charged_for_a_teacher_that_came_from_the_store(run):
+    teacher = run(training={"equal": "steps"}).metrics.iloc[0]
+    again = run(methods=REFLOW, training={"equal": "steps"})
     student = again.metrics.iloc[0]
     assert again.trained == [(REFLOW, 0)]
     assert (student["seconds_teacher"], student["total_steps"]) == (teacher["seconds"], 40)
 
 
-def test_a_new_measurement_retrains_nothing(run_here):
-    run_here()
-    measuring = {"points": 32, "scored": 64, "nfe": [2], "solvers": ["heun"], "sweep_batch": 0}
-    again = run_here(evaluation=measuring | {"samplers": ["euler"]})
+def test_a_new_measurement_retrains_nothing(run):
+    run()
+    again = run(evaluation=LEAN | {"nfe": [2], "solvers": ["heun"], "skip": []})
     assert (again.trained, again.evaluated) == ([], [("independent", 0)])
     assert set(again.metrics.query("metric == 'solver_error'")["solver"]) == {"heun", "chosen"}
 
 
-def test_editing_a_plugin_redoes_it_and_its_students_alone(run_here, write):
+def test_editing_a_plugin_redoes_it_and_its_students_alone(run, write):
     student = "reflow(base=flip, rounds=1, pairs=256)"
     options = {
         "methods": ["independent", "flip", student],
         "plugins": write("p.py", FLIP.format(1)),
     }
-    before = run_here(**options)
+    before = run(**options)
     write("p.py", FLIP.format(2))
-    after = run_here(**options)
+    after = run(**options)
     assert sorted(set(after.trained)) == after.evaluated == [("flip", 0), (student, 0)]
     assert len(after.metrics) == len(before.metrics)
 
 
-def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run_here):
+def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run):
     def cell(shift, expression="by()"):
         names = {"rb": rb, "__name__": "__main__"}
         exec(f"SHIFT = {shift}\ndef by(): return SHIFT\n" + FLIP.format(expression), names)
-        return run_here(methods=names["Flip"]).trained
+        return run(methods=names["Flip"]).trained
 
     assert [len(cell(1)), len(cell(1)), len(cell(2)), len(cell(2, "-by()"))] == [1, 0, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("module", "trained", "evaluated"),
-    [
-        ("training/stepper.py", 2, 2),
-        ("transport/exact/dense/auction.py", 1, 2),
-        ("estimators/two_sample.py", 0, 2),
-        ("report/build.py", 0, 0),
-    ],
-)
-def test_editing_the_package_redoes_what_depends_on_it(
-    module, trained, evaluated, run_here, monkeypatch
-):
-    methods = ["independent", "exact_ot(batch=8)"]
-    run_here(methods=methods)
-    edited, read = fingerprints.PACKAGE / module, Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"X=1" * (path == edited))
-    again = run_here(methods=methods)
-    assert (len(again.trained), len(again.evaluated)) == (trained, evaluated)
-
-
-def test_data_count_by_content_and_folders_can_move(run_here, tmp_path):
+def test_data_count_by_content_and_folders_can_move(run, tmp_path):
     points = np.random.default_rng(0).normal(size=(200, 2))
     np.save(tmp_path / "a.npy", points)
-    run_here(datasets=rb.data(tmp_path / "a.npy"))
+    run(datasets=rb.data(tmp_path / "a.npy"))
     moved, data = (tmp_path / "out").rename(tmp_path / "moved"), tmp_path / "b.npy"
     (tmp_path / "a.npy").rename(data)
-    assert run_here(moved, datasets=rb.data(data)).evaluated == []
+    assert run(moved, datasets=rb.data(data)).evaluated == []
     np.save(data, points**3)
-    assert len(run_here(moved, datasets=rb.data(data)).trained) == 1
+    assert len(run(moved, datasets=rb.data(data)).trained) == 1
 
 
-def test_another_study_in_the_same_folder_loses_nothing(run_here):
-    first = run_here()
-    second = run_here(training={"width": 8})
+def test_another_study_in_the_same_folder_loses_nothing(run):
+    first = run()
+    second = run(training={"width": 8})
     assert len(second.trained) == 1
     (earlier,) = (first.out / "earlier").iterdir()
     pd.testing.assert_frame_equal(read_results(earlier).metrics, first.metrics)
-    assert run_here().evaluated == []
+    assert run().evaluated == []
 
 
-def test_the_manifest_reproduces_the_run(run_here, numbers, tmp_path):
-    first = run_here(methods=[REFLOW, "sinkhorn(batch=16)"], training={"width": [8, 16]})
+def test_the_manifest_reproduces_every_number(run_here, numbers, tmp_path):
+    first = run_here(methods="reflow(base=sinkhorn(batch=16))", training={"width": [8, 16]})
     again = run_here(tmp_path / "again", study=first.out / "manifest.json")
     pd.testing.assert_frame_equal(numbers(first.metrics), numbers(again.metrics))
 
 
+def test_training_that_pauses_at_checkpoints_gives_the_same_numbers(run, numbers, tmp_path):
+    paused = run(steps=400, checkpoint_seconds=1e-9)
+    assert len(paused.trained) > 1
+    assert not list(paused.out.glob("store/checkpoints/*"))
+    unbroken = run(tmp_path / "unbroken", steps=400)
+    pd.testing.assert_frame_equal(numbers(paused.metrics), numbers(unbroken.metrics))
+
+
 @pytest.mark.parametrize(("shelves", "trained"), [(["records"], 0), (["records", "weights"], 1)])
-def test_a_truncated_file_is_computed_again(shelves, trained, run_here, numbers):
-    first = run_here()
+def test_a_truncated_file_is_computed_again(shelves, trained, run, numbers):
+    first = run()
     for path in (path for shelf in shelves for path in (first.out / "store" / shelf).iterdir()):
         os.truncate(path, path.stat().st_size - 9)
-    again = run_here()
+    again = run()
     assert (len(again.trained), len(again.evaluated)) == (trained, 1)
     pd.testing.assert_frame_equal(numbers(first.metrics), numbers(again.metrics))
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
-def test_a_full_or_read_only_disk_is_named_and_harms_nothing(code, run_here, monkeypatch):
+def test_a_full_or_read_only_disk_is_named_and_harms_nothing(code, run, monkeypatch):
     def refuse(descriptor):
         raise OSError(code, os.strerror(code))
 
-    first = run_here()
+    first = run()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", refuse)
         with pytest.raises(StoreError, match=os.strerror(code)):
-            run_here(seeds=2)
+            run(seeds=2)
     assert not list(first.out.rglob("*.partial"))
     pd.testing.assert_frame_equal(read_results(first.out).metrics, first.metrics)
-    assert run_here(seeds=2).trained == [("independent", 1)]
+    assert run(seeds=2).trained == [("independent", 1)]
 
 
-def test_a_second_study_in_a_busy_folder_is_refused(run_here, tmp_path):
+def test_a_second_study_in_a_busy_folder_is_refused(run, tmp_path):
     with Store(tmp_path / "out").exclusive(), pytest.raises(StoreError, match="is writing"):
-        run_here()
+        run()
 
 
-def test_a_newer_format_is_refused(run_here):
-    path = run_here().out / "manifest.json"
+def test_a_newer_format_is_refused(run):
+    path = run().out / "manifest.json"
     path.write_text(json.dumps({"format": FORMAT + 1}))
-    for attempt in (run_here, lambda: read_results(path.parent)):
+    for attempt in (run, lambda: read_results(path.parent)):
         with pytest.raises(StoreError, match="Upgrade"):
             attempt()

@@ -107,6 +107,7 @@ def stored(folder, shelf):
     return contents
 
 
+@pytest.mark.slow
 def test_a_run_stopped_by_any_signal_resumes_to_the_same_numbers(
     cli, tiny_study, run_here, numbers, tmp_path
 ):

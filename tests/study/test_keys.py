@@ -13,6 +13,8 @@ from reflowbench.plugins.loading import load_file
 from reflowbench.results.store import Store
 from reflowbench.study import syntax
 from reflowbench.study.keys import Fingerprints
+from reflowbench.study.plan import Plan
+from reflowbench.study.study import Study
 
 
 def put(folder, files):
@@ -256,6 +258,28 @@ def test_a_class_that_calls_a_solver_follows_the_solver(key, monkeypatch):
     solver = Path(import_module(rb.HOMES["assign"]).__file__)
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"X=1" * (path == solver))
     assert key(source) != before
+
+
+@pytest.mark.parametrize(
+    ("module", "trained", "evaluated"),
+    [
+        ("training/stepper.py", 2, 2),
+        ("transport/exact/dense/auction.py", 1, 2),
+        ("estimators/two_sample.py", 0, 2),
+        ("estimators/classifier.py", 0, 2),
+        ("evaluation/checks.py", 0, 2),
+        ("report/build.py", 0, 0),
+    ],
+)
+def test_editing_the_package_redoes_what_depends_on_it(module, trained, evaluated, monkeypatch):
+    def keys():
+        runs = Plan(Study(datasets="moons", methods=["independent", "exact_ot"])).reported
+        return {run.weights_key(0) for run in runs}, {run.record_key(0) for run in runs}
+
+    before, edited, read = keys(), syntax.PACKAGE / module, Path.read_bytes
+    assert edited.is_file()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"X=1" * (path == edited))
+    assert [len(new - old) for new, old in zip(keys(), before, strict=True)] == [trained, evaluated]
 
 
 class Reads(rb.Method):

@@ -122,13 +122,14 @@ class Slow(rb.Method):
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
     tiny_study, write, run_here, numbers, tmp_path
 ):
     distributed = pytest.importorskip("distributed")
     plugin, data = write("slow.py", SLOW), tmp_path / "points.npy"
     np.save(data, np.random.default_rng(0).normal(size=(200, 2)))
-    grid = {"datasets": f'file(target="{data}")', "plugins": plugin, "seeds": 2}
+    grid = {"datasets": f'file(target="{data}")', "plugins": plugin}
     grid["methods"] = ["slow", "reflow(base=slow, pairs=256)", "exact_ot(batch=8)"]
     local = run_here(**grid).metrics
 

@@ -2,10 +2,12 @@
 
 import ast
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import decode_source, resolve_name
+from itertools import accumulate
 from pathlib import Path
 
 import reflowbench
@@ -116,17 +118,18 @@ def _files_run(name: str, folder: Path | None) -> dict[str, Path]:
         inner = reflowbench.HOMES.get(inner[0], name).split(".")[1:] if inner else []
         # In a checkout, the plugin folders lie beside the source root.
         roots = [PACKAGE, PACKAGE.parents[1]] if PACKAGE.parent.name == "bench" else [PACKAGE]
-        stems = ["/".join(inner[: depth + 1]) for depth in range(len(inner))]
+        stems = accumulate(inner, "{}/{}".format)
         files = [file for stem in stems for file in (f"{stem}.py", f"{stem}/__init__.py")]
-        paths = [(f"{top}/{file}", root / file) for file in files for root in roots]
+        paths = [(f"{top}/{file}", f"{root}/{file}") for file in files for root in roots]
     elif folder:
         inside = files_under(folder / top, lambda x: x[0] == ".") if (folder / top).is_dir() else ()
-        paths = [(x.relative_to(folder).as_posix(), x) for x in (folder / f"{top}.py", *inside)]
+        own = (folder / f"{top}.py", *inside)
+        paths = [(path.relative_to(folder).as_posix(), str(path)) for path in own]
     else:
         return {}
     found = {
-        file[:-3].replace("/", ".").removesuffix(".__init__"): path
+        file[:-3].replace("/", ".").removesuffix(".__init__"): Path(path)
         for file, path in paths
-        if path.suffix == ".py" and path.is_file()
+        if file.endswith(".py") and os.path.isfile(path)
     }
     return {module: path for module, path in found.items() if module not in INERT}
