@@ -32,11 +32,10 @@ def read_manifest(folder: str | Path) -> dict[str, Any]:
         raise StoreError(f"{folder} holds no results ({MANIFEST} is missing). Run a study first.")
     try:
         manifest = json.loads(path.read_bytes())
-        version = int(manifest["format"])
+        require_format(manifest["format"], folder)
+        return migrations.upgraded_manifest(manifest)
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from error
-    require_format(version, folder)
-    return migrations.upgraded_manifest(manifest)
 
 
 def require_format(version: int, folder: str | Path) -> None:

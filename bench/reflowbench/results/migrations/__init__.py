@@ -23,7 +23,9 @@ def upgraded_ledger(entry: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """With today's keys. Its `format` still says how the other files were written."""
-    return format1_tables.manifest(manifest) if manifest["format"] == 1 else manifest
+    for convert in [format1_tables.manifest, format2_tables.manifest][manifest["format"] - 1 :]:
+        manifest = convert(manifest)
+    return manifest
 
 
 def stored_tables(version: int) -> dict[str, dict[str, str]]:

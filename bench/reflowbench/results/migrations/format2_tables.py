@@ -27,6 +27,12 @@ BY_SAMPLING = ("images", "columns")
 Row = dict[str, Any]
 
 
+def manifest(old: dict[str, Any]) -> dict[str, Any]:
+    study = old.get("study", {})
+    evaluation = study.get("evaluation", {}) | {"samplers": [EULER]}
+    return old | {"study": study | {"evaluation": evaluation}}
+
+
 def upgraded(old: Results) -> Results:
     specs = {flow["method"]: flow["spec"] for flow in old.manifest.get("flows", [])}
     methods = old.metrics.drop_duplicates("method").itertuples()
