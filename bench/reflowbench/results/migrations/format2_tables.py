@@ -76,12 +76,12 @@ def _chosen(rows: list[Row], asked: set[int]) -> Iterator[Row]:
 
 def _approach(old: str, spec: str) -> str:
     """Every coupling was called "coupling", and a method with no remedy "neither"."""
-    if old == "reference":
-        return KNOWN_ANSWER
+    if renamed := {"neither": INDEPENDENT, "reference": KNOWN_ANSWER}.get(old):
+        return renamed
     words = old.split(" + ")
     bases = reversed(re.findall(r"(?:^|\bbase=)(\w+)", spec))
-    unnamed = [name for name in bases if name not in (*words, INDEPENDENT)]
-    names = (unnamed if word in ("coupling", "neither") else [word] for word in words)
+    couplings = [name for name in bases if name not in (*words, INDEPENDENT)]
+    names = (couplings if word == "coupling" else [word] for word in words)
     return " + ".join(dict.fromkeys(name for some in names for name in some)) or INDEPENDENT
 
 
