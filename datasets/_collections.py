@@ -1,8 +1,6 @@
 """What the published picture collections share: finding their files, and serving their bytes."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -12,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reflowbench.dataio.codec import Codec
-from reflowbench.dataio.maps import Maps
+from reflowbench.dataio.column import Column
+from reflowbench.dataio.numbers import Grid, Scale
 from reflowbench.dataio.packed import Packed
 from reflowbench.errors import InputError
 from reflowbench.plugins.dataset import FiniteDataset, Split
@@ -107,14 +106,9 @@ class PictureCollection(FiniteDataset):
         return UNITS
 
     def codec(self) -> Codec:
-        return self._codec
-
-    @cached_property
-    def _codec(self) -> Codec:
-        names = [f"c{i + 1}" for i in range(np.prod(self.shape))]
-        affine = Codec.affine(127.5, 127.5, names, self.shape, UNITS, self.classes())
-        maps = Maps.of(len(names), centre=127.5, scale=127.5, step=1, low=0, high=255)
-        return replace(affine, kinds=("bounded",) * len(names), maps=maps)
+        pixel = Column("pixel", Scale(0, 255, Grid(), centre=127.5, scale=127.5, low=0, high=255))
+        named = ("label",) if self.labels else ()
+        return Codec((pixel,), self.shape, UNITS, self.classes(), condition_names=named)
 
     def restore(self, x: Tensor) -> Tensor:
         return 127.5 * (self.snap(x) + 1).view(-1, *self.shape)

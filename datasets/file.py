@@ -8,6 +8,8 @@ from torch import Tensor
 
 from reflowbench import FiniteDataset, Split
 from reflowbench.dataio.codec import Codec
+from reflowbench.dataio.column import Space
+from reflowbench.dataio.numbers import Ranks
 from reflowbench.dataio.packed import Packed
 from reflowbench.dataio.prepare import Parts, Prepared, prepare
 
@@ -28,8 +30,10 @@ class File(FiniteDataset):
     array: str | None = None
     transpose: bool = False
     size: int | None = None
-    condition: str | np.ndarray | None = None
+    condition: str | np.ndarray | pd.DataFrame | None = None
+    group: str | None = None
     kinds: str | None = None
+    space: Space | None = None
     standardise: bool = True
     heldout: float = 0.2
 
@@ -51,6 +55,14 @@ class File(FiniteDataset):
     def classes(self) -> tuple[str, ...]:
         return self.codec().classes
 
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        return () if self.prepared.source else self.codec().categories
+
+    def default_network(self) -> str:
+        ranked = any(isinstance(column.numbers, Ranks) for column in self.codec().columns)
+        is_table = not self.is_pictures and (ranked or self.categories())
+        return "tabular" if is_table else super().default_network()
+
     def units(self) -> str:
         return self.codec().units
 
@@ -58,7 +70,7 @@ class File(FiniteDataset):
         return self.prepared.notes
 
     def column_names(self) -> tuple[str, ...]:
-        return self.codec().columns
+        return self.codec().names
 
     def restore(self, x: Tensor) -> Tensor:
         return torch.from_numpy(self.codec().decode(x.numpy()))

@@ -9,6 +9,7 @@ from torch.nn.functional import layer_norm, normalize, silu
 
 from reflowbench import Inputs, Network
 from reflowbench.networks._gaussian_fit import GaussianFit
+from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
 from reflowbench.plugins.network import Examples
 
 BANDS = 12
@@ -20,8 +21,6 @@ FADING = 6
 BOUND = 4.0
 # Gains act on this many sds at most, or one stray row would rule their gradient.
 FAR = 8.0
-# From this many training rows on, there is no dropout by default.
-AMPLE_ROWS = 8192
 
 
 class Preconditioned(Network):
@@ -52,10 +51,7 @@ class Preconditioned(Network):
         return self.width or (64 if inputs.dim <= 16 else 128)
 
     def _dropout(self, inputs: Inputs) -> float:
-        if self.dropout is not None:
-            return self.dropout
-        halvings = math.log2(AMPLE_ROWS / (inputs.rows or AMPLE_ROWS))
-        return round(min(max(0.035 * halvings, 0), 0.3), 2)
+        return dropout_for(inputs.rows) if self.dropout is None else self.dropout
 
 
 class _GatedResidual(nn.Module):
@@ -94,10 +90,11 @@ class _GatedResidual(nn.Module):
         self.ups = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         self.downs = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(blocks))
         # Zeros: training starts from the Gaussian flow, and a student from its teacher's.
-        self.shift, self.gate = _zeroed(width, dim), _zeroed(width, len(bands))
-        self.gain = _zeroed(COSINES + 1, dim)
-        self.by_step = _zeroed(COSINES, width) if inputs.step else None
-        self.gain_by_step = _zeroed(COSINES, dim) if inputs.step else None
+        self.shift = zeroed(nn.Linear(width, dim, bias=False))
+        self.gate = zeroed(nn.Linear(width, len(bands), bias=False))
+        self.gain = zeroed(nn.Linear(COSINES + 1, dim, bias=False))
+        self.by_step = zeroed(nn.Linear(COSINES, width, bias=False)) if inputs.step else None
+        self.gain_by_step = zeroed(nn.Linear(COSINES, dim, bias=False)) if inputs.step else None
 
     def forward(
         self, x: Tensor, t: Tensor, step: Tensor | None = None, condition: Tensor | None = None
@@ -122,16 +119,8 @@ class _GatedResidual(nn.Module):
             hidden, gain = hidden + self.by_step(length), gain + self.gain_by_step(length)
         for up, down in zip(self.ups, self.downs, strict=True):
             units = silu(up(layer_norm(hidden, hidden.shape[-1:])))
-            if self.training and self.dropout:
-                units = units * torch.rand_like(units).gt_(self.dropout).div_(1 - self.dropout)
-            hidden = hidden + down(units)
+            hidden = hidden + down(dropped(units, self.dropout * self.training))
         hidden = layer_norm(hidden, hidden.shape[-1:])
         gain = torch.addmm(gain, self.gate(hidden), self.bands)
         correction = torch.addcmul(self.shift(hidden), gain, standard.clamp(-FAR, FAR))
         return torch.addcmul(velocity, correction, scale) @ self.gaussian.inverse
-
-
-def _zeroed(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=False)
-    nn.init.zeros_(layer.weight)
-    return layer

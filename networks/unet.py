@@ -10,6 +10,7 @@ from torch.nn.functional import silu
 
 from reflowbench import Inputs, Network
 from reflowbench.core.precision import autocast
+from reflowbench.networks._layers import zeroed
 from reflowbench.networks._leading_fit import LeadingFit
 from reflowbench.plugins.network import Examples, Optimiser
 
@@ -30,14 +31,12 @@ class Unet(Network):
     patch: PositiveInt = 2
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
+    takes_images: ClassVar[bool] = True
     default_batch: ClassVar[int] = 32
     default_optimiser: ClassVar[Optimiser] = "muon"
 
     def learning_rate(self, inputs: Inputs) -> float:
         return 0.012 * min(32 / self.width, 1)
-
-    def unsuited(self, inputs: Inputs) -> str | None:
-        return None if inputs.image else "unet takes pictures, and these data are not"
 
     def build(self, inputs: Inputs) -> nn.Module:
         return _Corrected(self, inputs)
@@ -65,13 +64,14 @@ class _Corrected(nn.Module):
         self.first = nn.Linear(rank + COSINES + 1 + inputs.conditions, steering)
         self.second = nn.Linear(steering, steering)
         self.body = _Body(network, 2 * self.image.channels, self.image.height, self.image.width)
-        self.along_axes = _zeroed(nn.Linear(steering, rank))
-        self.by_step = _zeroed(nn.Linear(COSINES, steering, bias=False)) if inputs.step else None
+        self.along_axes = zeroed(nn.Linear(steering, rank))
+        self.by_step = zeroed(nn.Linear(COSINES, steering, bias=False)) if inputs.step else None
 
     def forward(
         self, x: Tensor, t: Tensor, step: Tensor | None = None, condition: Tensor | None = None
     ) -> Tensor:
         gaussian, image = self.gaussian, self.image
+        x = image.flatten(x)
         fit = gaussian(x, t, step)
         spread = (gaussian.moments[2] @ gaussian.shares).sqrt()
         guess = (torch.addcmul(x, 1 - t, fit.velocity) - gaussian.means[1].mean()) / spread
@@ -86,7 +86,8 @@ class _Corrected(nn.Module):
             shift, gain = map(image.flatten, self.body(pictures, steering).float().chunk(2, 1))
         correction = torch.addcmul(shift, gain, fit.rest)
         velocity = torch.addcmul(fit.velocity, correction, fit.scale[:, -1:])
-        return torch.addmm(velocity, self.along_axes(steering) * fit.scale[:, :-1], gaussian.axes.T)
+        along_axes = self.along_axes(steering) * fit.scale[:, :-1]
+        return image.unflatten(torch.addmm(velocity, along_axes, gaussian.axes.T))
 
 
 class _Body(nn.Module):
@@ -113,7 +114,7 @@ class _Body(nn.Module):
         steps = list(pairwise(widths))
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2) for fine, coarse in steps)
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in steps)
-        self.exit = _zeroed(nn.Conv2d(widths[0], folded, 3, padding=1))
+        self.exit = zeroed(nn.Conv2d(widths[0], folded, 3, padding=1))
 
     def forward(self, pictures: Tensor, steering: Tensor) -> Tensor:
         def through(blocks: nn.Module, hidden: Tensor) -> Tensor:
@@ -140,15 +141,9 @@ class _Block(nn.Module):
         super().__init__()
         self.dropout = network.dropout
         self.first, self.second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
-        self.film = _zeroed(nn.Linear(4 * network.width, 2 * width))
+        self.film = zeroed(nn.Linear(4 * network.width, 2 * width))
 
     def forward(self, hidden: Tensor, steering: Tensor) -> Tensor:
         gain, shift = self.film(steering)[..., None, None].chunk(2, 1)
         units = silu(torch.addcmul(shift, self.first(silu(hidden)), 1 + gain))
         return hidden + self.second(functional.dropout(units, self.dropout, self.training))
-
-
-def _zeroed(layer: nn.Module) -> nn.Module:
-    for weight in layer.parameters():
-        nn.init.zeros_(weight)
-    return layer

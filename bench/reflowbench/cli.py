@@ -103,7 +103,13 @@ def compare(
     condition: Annotated[
         str | None, Option(help="The column(s) to condition on; for subfolders, folder.")
     ] = None,
-    kinds: Annotated[str | None, Option(help="Overrule kinds, as age=real,ok=binary.")] = None,
+    group: Annotated[
+        str | None, Option(help="A column whose rows stay in one part of the split.")
+    ] = None,
+    kinds: Annotated[str | None, Option(help="Overrule kinds, as dose=real,zone=class.")] = None,
+    space: Annotated[
+        str | None, Option(help="ranks or distances. [default: ranks for a table from noise]")
+    ] = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
     header: Header = None,
@@ -128,7 +134,7 @@ def sample(
     out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet, .npy, .png or folder.")],
     n: Annotated[int | None, Option("-n", "--count", help="Samples. [default: 1000]")] = None,
     source: Annotated[Path | None, Option(help="Move this file's rows through the flow.")] = None,
-    condition: Annotated[str | None, Option(help="The label or the numbers to ask for.")] = None,
+    condition: Annotated[str | None, Option(help="The label or the values to ask for.")] = None,
     method: Method = None,
     dataset: Data = None,
     training: Training = None,

@@ -29,7 +29,8 @@ def trained(run_here, tmp_path):
     )
     frame.to_csv(tmp_path / "points.csv", index=False)
     methods = ["independent", "exact_ot(batch=[16,64])"]
-    return run_here(datasets=rb.data(tmp_path / "points.csv"), methods=methods, steps=100).out
+    data = rb.data(tmp_path / "points.csv", space="distances")
+    return run_here(datasets=data, methods=methods, steps=100).out
 
 
 @pytest.mark.parametrize("solver", ["euler", "rk4", "dopri5"])
@@ -131,24 +132,36 @@ def test_a_flow_is_scored_at_the_times_between(course):
     assert max(rows["between_score"], rows["between_score_ot"]) < rows["between_score_unmoved"] / 10
 
 
-def test_samples_keep_their_columns_kinds_and_labels(run_here, tmp_path):
+def test_rows_like_none_in_training_get_no_prediction(course, capsys):
+    start = course[0].query("day == 0")
+    coded = start.assign(y=start["y"].mask(np.arange(300) < 10, -9999))
+    empty = np.isnan(rb.sample(course[1].out, source=coded)).all(1)
+    assert list(np.flatnonzero(empty)) == list(range(10))
+    assert "nothing like 10 of 300 rows" in capsys.readouterr().err
+    with pytest.raises(InputError, match="units of the training data"):
+        rb.sample(course[1].out, source=start.assign(y=1000 * start["y"]))
+
+
+def test_a_whole_table_comes_back(run_here, tmp_path):
     rng = np.random.default_rng(0)
-    group = rng.choice(["T cell", "007", "b,c"], 1500)
-    frame = pd.DataFrame({"group": group, "male": rng.binomial(1, 0.4, 1500)})
-    frame["age"] = rng.normal(40 + 30 * (group == "007"), 5).round().astype(int)
-    frame["visits"] = rng.poisson(3, 1500) * rng.binomial(1, 0.45, 1500)
-    frame["gain"] = rng.normal(size=1500) * rng.binomial(1, 0.5, 1500)
-    out = run_here(datasets=rb.data(frame, condition="group"), steps=1500).out
-    rb.sample(out, 4000, out=tmp_path / "new.csv")
-    samples, columns = pd.read_csv(tmp_path / "new.csv", dtype={"group": str}), list(frame)[1:]
-    assert (set(samples["group"]), set(samples["male"])) == (set(group), {0, 1})
-    assert (samples["age"].dtype, samples["visits"].dtype, samples["visits"].min()) == (int, int, 0)
-    assert list((samples[columns] == 0).mean()) == pytest.approx(
-        list((frame[columns] == 0).mean()), abs=0.05
-    )
-    assert rb.sample(out, 500, condition="007")[:, 1].mean() == pytest.approx(70, abs=3)
+    kind, employed = rng.choice(["T cell", "007", "b,c"], 1500), rng.random(1500) < 0.7
+    frame = pd.DataFrame({"name": [f"p{i}" for i in range(1500)], "employed": employed})
+    frame["kind"], frame["sector"] = kind, np.where(employed, rng.choice(["a", "b"], 1500), None)
+    frame["age"] = rng.normal(40 + 30 * (kind == "007"), 5).round().astype(int)
+    frame["hours"] = np.where(employed, rng.choice([20, 40], 1500), np.nan)
+    out = run_here(datasets=rb.data(frame, condition="kind"), steps=200).out
+    returned = rb.sample(out, 2000, out=tmp_path / "new.csv")
+    samples = pd.read_csv(tmp_path / "new.csv", dtype={"kind": str})
+    assert list(samples) == list(returned) == list(frame)[1:]
+    assert (set(samples["kind"]), set(samples["hours"].dropna())) == (set(kind), {20, 40})
+    assert samples["employed"].mean() == pytest.approx(0.7, abs=0.06)
+    for name in ("sector", "hours"):
+        assert (samples[name].notna() == samples["employed"]).mean() > 0.97
+    assert rb.sample(out, 500, condition="007")["age"].mean() == pytest.approx(70, abs=3)
     with pytest.raises(InputError, match="Did you mean T cell"):
         rb.sample(out, condition="T cel")
+    with pytest.raises(InputError, match="cannot hold text"):
+        rb.sample(out, 5, out=tmp_path / "new.npy")
 
 
 @pytest.mark.parametrize(
@@ -242,12 +255,3 @@ def test_what_a_module_draws_when_it_is_built_belongs_to_its_seed(run_here):
     assert (run.metrics.query("metric == 'mean_gap'")["value"] < 0.02).all()
     samples = rb.sample(run.out, 4000, seed=1, plugins=[Drawn])
     assert samples.mean(0) == pytest.approx([1, 1], abs=0.15)
-
-
-def test_a_rare_far_class_is_refused_and_no_sample_outruns_the_data():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["a", "b"])
-    frame.loc[:14, "a"] += 200
-    with pytest.raises(InputError, match=r"'fraud' is rare.* column a"):
-        rb.data(frame.assign(k=np.where(frame["a"] > 99, "fraud", "ok")), condition="k").load()
-    assert rb.data(frame).restore(torch.full((1, 2), 30.0)).max() < 11 * 200

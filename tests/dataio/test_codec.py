@@ -1,167 +1,184 @@
-"""Kinds, robust scales and the way back to the user's values."""
+"""The way from a table's values to points and back. A perfect flow is a blur of the points."""
 
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
 
 from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.prepare import prepare
 
-N = 2000
-KINDS = {
-    "modes": "positive",
-    "signed": "real",
-    "student": "real",
-    "income": "positive",
-    "age": "whole",
-    "flag": "binary",
-    "reads": "count",
-    "rain": "spike",
-    "profit": "spike",
-    "grade": "bounded",
-}
-seeds = pytest.mark.parametrize("seed", range(4))
+N = 4000
+spaces = pytest.mark.parametrize("space", ["ranks", "distances"])
 
 
-def survey(seed):
+def survey(seed=0):
     rng = np.random.default_rng(seed)
     return pd.DataFrame(
         {
-            "modes": rng.normal(rng.choice([7, 13], N), 0.4),
             "signed": rng.normal(0, 50, N),
-            "student": rng.standard_t(2, N),
-            "income": rng.lognormal(0, 1.5, N),
-            "age": rng.integers(18, 90, N),
-            "flag": rng.binomial(1, 0.15, N),
-            "reads": rng.negative_binomial(0.15, 0.025, N),
+            "income": rng.lognormal(10, 1.5, N).round(),
+            "hours": np.where(rng.random(N) < 0.47, 40, rng.integers(1, 80, N)),
+            "term": rng.choice([12, 36, 60], N),
+            "day": rng.integers(1, 32, N),
+            "weight": rng.normal(1.5, 0.3, N).round(2),
+            "grams": 25 * rng.integers(100, 260, N),
             "rain": rng.exponential(size=N) * rng.binomial(1, 0.4, N),
-            "profit": rng.normal(size=N) * rng.binomial(1, 0.7, N),
-            "grade": rng.integers(1, 6, N),
+            "age": np.where(rng.random(N) < 0.2, np.nan, rng.integers(18, 90, N)),
         }
-    ).astype(float)
+    )
 
 
-@seeds
-@pytest.mark.parametrize("standardise", [True, False])
-def test_the_parts_decode_to_the_original_rows(seed, standardise):
-    data = survey(seed)
-    got = prepare(data, standardise=standardise)
-    codec = Codec.from_dict(json.loads(json.dumps(got.codec.to_dict(), allow_nan=False)))
-    assert dict(zip(codec.columns, codec.kinds, strict=True)) == KINDS
-    back = pd.DataFrame(codec.decode(np.vstack(got.target)), columns=codec.columns)
-    back, data = back.sort_values("student"), data.sort_values("student")
-    np.testing.assert_allclose(back, data, rtol=1e-5, atol=1e-5)
-    exact = ["age", "flag", "reads", "grade"]
-    np.testing.assert_array_equal(back[exact], data[exact])
-    np.testing.assert_array_equal(back == 0, data == 0)
+def sampled(data, blur=0.05, **options):
+    got = prepare(data, **options)
+    x = np.tile(got.target.train, (5, 1))
+    codec = Codec.from_dict(json.loads(json.dumps(got.codec.to_dict())))
+    return codec.frame(codec.decode(x + np.random.default_rng(0).normal(0, blur, x.shape)))
 
 
-@seeds
-def test_blurred_points_decode_to_valid_values_with_the_right_share_of_zeros(seed):
-    data = survey(seed)
-    got = prepare(data)
-    x = np.vstack(got.target) + np.random.default_rng(seed).normal(0, 0.15, data.shape)
-    samples = pd.DataFrame(got.codec.decode(x), columns=got.codec.columns)
-    assert abs((samples == 0).mean() - (data == 0).mean()).max() < 0.025
-    assert (samples[["age", "reads"]] % 1 == 0).all(axis=None)
-    assert (samples[["income", "modes"]] > 0).all(axis=None)
-    assert (samples[["reads", "rain"]] >= 0).all(axis=None)
-    assert set(samples.flag) == {0, 1}
-    assert set(samples.grade) == {1, 2, 3, 4, 5}
-    np.testing.assert_allclose(got.codec.snap(x), got.codec.encode(samples), atol=1e-5)
-    np.testing.assert_array_equal(got.codec.snap(x)[:, 1], x[:, 1].astype(np.float32))
-    assert (got.codec.decode(x, exact=False)[:, 4] % 1 != 0).all()
+@spaces
+def test_training_rows_come_back(space):
+    data = survey()
+    got = prepare(data, space=space)
+    back = pd.DataFrame(got.codec.decode(got.target.train), columns=data.columns)
+    rows = abs(back["signed"].to_numpy()[:, None] - data["signed"].to_numpy()).argmin(axis=1)
+    np.testing.assert_allclose(back, data.iloc[rows], rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(got.codec.snap(got.target.train), got.target.train, atol=1e-4)
 
 
-def test_ordinary_columns_stay_affine():
-    data = survey(0)
-    x = prepare(data).codec.encode(data)
-    for j in (0, 1, 4, 5, 9):
-        assert np.corrcoef(x[:, j], data.iloc[:, j])[0, 1] > 1 - 1e-9
+@spaces
+def test_any_row_can_be_encoded_and_decoded_loosely(space):
+    codec, rows = prepare(survey(), space=space).codec, 1.5 * survey(1)
+    back = codec.decode(codec.encode(rows), exact=False)
+    np.testing.assert_allclose(back[:, :2], rows.iloc[:, :2], rtol=1e-4, atol=1e-3)
 
 
-@seeds
-@pytest.mark.parametrize(("stray", "cells"), [(99999, 1), (-7654, 200), (1e30, 10)])
-def test_far_values_leave_the_bulk_alone(seed, stray, cells):
-    clean = survey(seed)
-    dirty = clean.to_numpy(copy=True)
-    dirty.flat[np.random.default_rng(seed).choice(dirty.size, cells, replace=False)] = stray
-    got = prepare(pd.DataFrame(dirty, columns=clean.columns))
-    assert got.codec.kinds == tuple(KINDS.values())
-    shift = abs(got.codec.encode(clean) - prepare(clean).codec.encode(clean))
-    light_tails = [0, 1, 4, 5, 7, 8, 9]
-    assert shift[:, light_tails].mean(axis=0).max() < 0.03
-    assert shift.mean(axis=0).max() < 0.1
-    assert abs(got.target.train).max() < 16.5
-    back = got.codec.decode(got.target.train)
-    assert np.isclose(back, stray, rtol=1e-4).sum() == (abs(back) > 7000).sum()
+def test_spikes_ranges_precision_and_gaps_are_the_datas():
+    data, samples = survey(), sampled(survey())
+    assert (samples["hours"] == 40).mean() == pytest.approx(0.47, abs=0.03)
+    assert (samples["rain"] == 0).mean() == pytest.approx(0.6, abs=0.02)
+    assert samples["age"].isna().mean() == pytest.approx(0.2, abs=0.02)
+    assert (set(samples["term"]), set(samples["day"])) == ({12, 36, 60}, set(range(1, 32)))
+    assert samples["weight"].equals(samples["weight"].round(2))
+    assert not (samples["grams"] % 25).any()
+    assert (samples.min() >= data.min()).all()
+    assert (samples.max() <= data.max()).all()
 
 
-def test_far_values_are_compressed_in_own_units_too():
-    data = survey(0)[["modes"]]
-    data.iloc[:5] = 87654
-    got = prepare(data, standardise=False)
-    x = got.codec.encode(data)
-    np.testing.assert_allclose(x[5:], data[5:], rtol=1e-6)
-    assert x.max() < 10 + 16 * 3.1
-    np.testing.assert_allclose(got.codec.decode(x), data, rtol=1e-4)
+def test_a_long_tail_is_the_datas_and_gives_no_row_away():
+    incomes = np.random.default_rng(0).lognormal(10, 1.5, N).round(2)
+    codec = prepare(pd.DataFrame({"income": incomes})).codec
+    samples = codec.decode(np.random.default_rng(1).normal(size=(200_000, 1)))[:, 0]
+    assert samples.mean() == pytest.approx(incomes.mean(), rel=0.08)
+    assert not np.isin(np.sort(incomes)[-10:], samples).any()
 
 
-def test_held_out_rows_set_nothing():
-    data = survey(0)
-    got = prepare(data)
-    held = np.isin(data.signed.round(3), got.codec.decode(got.target.heldout)[:, 1].round(3))
-    for row in np.flatnonzero(held)[:5]:
-        changed = data.copy()
-        changed.loc[row, "grade"] = 99999
-        assert prepare(changed).codec.to_dict() == got.codec.to_dict()
+@spaces
+@pytest.mark.parametrize(
+    ("far", "sd", "share"), [(100, 1, 0.015), (9.96921e36, 0, 0.08), (-9999, 0, 0.03)]
+)
+def test_far_values_keep_their_share_and_leave_the_bulk_alone(space, far, sd, share):
+    rng = np.random.default_rng(0)
+    values = np.where(np.arange(N) < share * N, rng.normal(far, sd, N), rng.normal(size=N))
+    assert sum(map(len, prepare(values, space=space).target)) == N
+    samples = sampled(values, space=space)["c1"]
+    assert np.isclose(samples, far, atol=5).mean() == pytest.approx(share, rel=0.3)
+    bulk = samples[abs(samples) < 5]
+    assert [len(bulk) / len(samples), bulk.std()] == pytest.approx([1 - share, 1], abs=0.04)
 
 
-@seeds
-def test_a_distant_minority_is_data(seed):
-    rng = np.random.default_rng(seed)
-    data = rng.normal(size=(N, 1)) + 500 * (np.arange(N) < 0.04 * N)[:, None]
-    got = prepare(data)
-    assert np.corrcoef(got.codec.encode(data)[:, 0], data[:, 0])[0, 1] > 1 - 1e-9
-    assert not any("far from" in note for note in got.notes)
+def test_no_row_is_left_out_for_a_value_that_looks_like_a_code():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"fee": rng.choice([0, 999], N), "x": rng.normal(size=N)})
+    data["price"] = rng.choice([9.99, 19.99, 99.99, 999.99], N)
+    assert sum(map(len, prepare(data).target)) == N
+    samples = sampled(data)
+    assert (set(samples["fee"]), set(samples["price"])) == ({0, 999}, set(data["price"]))
 
 
-def test_decoding_neither_explodes_nor_hides_a_divergence():
-    data = survey(0)
-    got = prepare(data)
-    beyond = got.codec.decode(got.target.train.max(axis=0) + 0.5)
-    assert (beyond < 3 * data.max()).all()
-    huge = np.full((2, 10), [[3e38], [-3e38]], np.float32)
-    assert np.isfinite(got.codec.decode(huge)).all()
-    assert np.isnan(got.codec.decode(np.full(10, np.inf))).all()
+def test_arrays_and_flows_between_data_keep_their_distances_unless_told_otherwise():
+    values = np.random.default_rng(0).uniform(size=(400, 4)) ** 3
+    frame = pd.DataFrame(values, columns=list("abcd"))
 
+    def is_affine(*data, **options):
+        x = prepare(*data, **options).codec.encode(values)
+        return np.corrcoef(x[:, 0], values[:, 0])[0, 1] > 1 - 1e-9
 
-def test_kinds_can_be_overruled():
-    codec = prepare(survey(0), kinds="*=real, flag=binary").codec
-    assert codec.kinds == ("real",) * 5 + ("binary",) + ("real",) * 4
-    assert codec.decode(np.full(10, -5.0))[4] < 0
+    assert [is_affine(values), is_affine(frame, frame), is_affine(frame)] == [True, True, False]
+    assert is_affine(frame, space="distances")
+    assert not is_affine(values, space="ranks")
+    assert not is_affine(frame, frame, space="ranks")
+    assert "ranks" in prepare(frame).codec.units
 
 
 def test_digits_keep_their_range_and_their_border_stays_small():
     pixels = load_digits().data
-    got = prepare(load_digits(as_frame=True).frame)
-    assert set(got.codec.kinds) == {"bounded", "constant"}
-    x, kept = np.vstack(got.target), pixels[:, got.codec.varying]
-    assert abs(x).max() < 6
-    assert x[:, (kept > 0).mean(axis=0) < 0.01].std(axis=0).max() < 0.2
-    samples = got.codec.decode(x + np.random.default_rng(0).normal(0, 0.15, x.shape))
-    assert set(samples.ravel()) == set(range(17))
-    assert abs((samples == 0).mean(axis=0) - (pixels == 0).mean(axis=0)).max() < 0.05
+    x, samples = prepare(pixels).codec.encode(pixels), sampled(pixels, blur=0.2)
+    assert np.corrcoef(pdist(x[:300]), pdist(pixels[:300]))[0, 1] > 0.85
+    assert set(samples.to_numpy().ravel()) == set(range(17))
+
+
+@pytest.mark.parametrize("standardise", [True, False])
+def test_a_stray_cell_sets_no_scale(standardise):
+    clean = np.random.default_rng(0).normal(10, 3, (N, 2))
+    dirty = clean.copy()
+    dirty[:5, 0] = 87654
+    ours, theirs = (prepare(x, standardise=standardise) for x in (dirty, clean))
+    np.testing.assert_allclose(ours.codec.encode(clean), theirs.codec.encode(clean), atol=0.05)
+    assert abs(ours.target.train).max() < 60
+    assert any("far values" in note and "c1" in note for note in ours.notes)
+
+
+def test_features_of_a_window_keep_their_own_scales():
+    windows = np.random.default_rng(0).normal([20, 1e6], [1.4, 1e5], (1000, 12, 2))
+    got = prepare(windows)
+    x = got.target.train[:].numpy() + np.random.default_rng(1).normal(0, 0.1, (650, 24))
+    first = got.codec.decode(x)[..., 0]
+    assert [first.mean(), first.std()] == pytest.approx([20, 1.4], abs=0.05)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M", None])
+def test_dates_come_back_as_they_were_written(form):
+    days = pd.Timestamp("2021-03-01") + pd.to_timedelta(np.arange(300) ** 2 % 701, "D")
+    data = pd.DataFrame({"seen": days.strftime(form) if form else days, "x": np.arange(300) / 7})
+    samples = sampled(data)["seen"]
+    assert (samples.dtype.kind == "M") == (form is None)
+    samples = pd.to_datetime(samples, format=form)
+    assert samples.between(days.min(), days.max()).all()
+    assert (samples == samples.dt.normalize()).all()
+    assert abs(samples.mean() - days.mean()).days < 30
+
+
+def test_a_label_that_a_row_or_two_hold_is_never_sampled():
+    towns = ["Ayr"] * 150 + ["Bath"] * 100 + [None] * 46 + ["Crail"] * 2 + ["Diss", "Ely"]
+    samples = sampled(pd.DataFrame({"town": towns, "x": np.arange(300) / 7}), blur=1)["town"]
+    assert set(samples.dropna()) == {"Ayr", "Bath"}
+    assert samples.isna().any()
+
+
+@spaces
+def test_held_out_rows_set_nothing(space):
+    data = survey()
+    got = prepare(data, space=space)
+    held = got.codec.decode(got.target.heldout, exact=False)[0, 0]
+    data.loc[abs(data["signed"] - held).idxmin(), "day"] = 99999
+    assert prepare(data, space=space).codec.to_dict() == got.codec.to_dict()
+
+
+@spaces
+def test_decoding_neither_explodes_nor_hides_a_divergence(space):
+    codec = prepare(survey().drop(columns="age"), space=space).codec
+    assert np.isfinite(codec.decode(np.full((2, 8), [[3e38], [-3e38]], np.float32))).all()
+    diverged = np.full((1, 8), np.inf, np.float32)
+    assert np.isnan(codec.decode(diverged)).all()
+    assert not np.isfinite(codec.snap(diverged)).any()
 
 
 def test_an_affine_codec():
-    codec = Codec.affine([1, 2, 3, 4], [2, 2, 0, 4], "abcd", (2, 2), "Units.", classes=["x", "y"])
+    codec = Codec.affine([1, 2, 3, 4], [2, 2, 0, 4], "abcd", (2, 2), "Units.")
     codec = Codec.from_dict(json.loads(json.dumps(codec.to_dict())))
     np.testing.assert_array_equal(codec.decode([[0, 1, 100]]), [[[1, 4], [3, 404]]])
     np.testing.assert_array_equal(codec.encode([[1, 4], [3, 404]]), [0, 1, 100])
-    assert codec.encode_condition(["y", "x", "y"]).tolist() == [1, 0, 1]
-    vector = Codec.affine(0, 1, "ab", (2,), "Units.", condition_width=2)
-    assert vector.encode_condition("1.5,2").tolist() == [[1.5, 2]]

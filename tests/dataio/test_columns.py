@@ -10,121 +10,119 @@ from reflowbench.errors import InputError
 N = 240
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.normal(size=(N, 3)), columns=["a", "b", "c"])
-PIXELS = pd.DataFrame(RNG.integers(0, 17, (N, 8))).add_prefix("pixel")
 TIMES = np.arange(N) // 60
 
-NOT_FEATURES = {
+IDS = {
     "n": np.arange(1, N + 1),
-    "restarted": np.arange(N) % 60,
     "shuffled": RNG.permutation(3 * N)[:N],
     "patientID": RNG.integers(10**6, 10**7, N),
     "Unnamed: 0": RNG.integers(0, N, N),
-    "samples": TIMES,
-    "target": TIMES,
-    "cell_type": TIMES,
-    "time_h": TIMES / 2,
-    "y": TIMES,
+    "key": [f"{value:08x}" for value in RNG.integers(0, 2**32, N)],
+    "remark": [f"seen by doctor {i}, " * (i % 3) for i in range(N)],
+}
+KEPT = {
+    "Time": RNG.choice([6, 24, 48, 72], N),
+    "days": TIMES,
+    "n_clusters": RNG.integers(1, 9, N),
+    "body_mass_idx": RNG.integers(17, 40, N),
+    "price": np.sort(RNG.choice(10**6, N, replace=False)),
+    "visit": np.arange(N) % 60,
     "label": TIMES,
+    "site_id": TIMES,
+    "dose": RNG.choice(["ctrl", "10uM"], N),
+    "doors": RNG.choice(["2", "3", "4", "5more"], N),
+    "zone": RNG.choice(["007", "012", "130"], N),
+    "ok": TIMES > 1,
+    "never": np.full(N, np.nan),
 }
 
 
-@pytest.mark.parametrize("frame", [FRAME, PIXELS], ids=["continuous", "pixels"])
-@pytest.mark.parametrize("name", NOT_FEATURES)
-def test_ids_and_labels_are_left_out_unless_asked_for(frame, name):
-    data = frame.assign(**{name: NOT_FEATURES[name]})
+def written(data, **options):
+    got = prepare(data, **options)
+    return got.codec.frame(got.codec.decode(got.target.train))
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_ids_and_free_text_are_left_out_unless_asked_for(name):
+    data = FRAME.assign(**{name: IDS[name]})
     got = prepare(data)
-    assert got.codec.columns == tuple(frame)
+    assert got.codec.names == tuple(FRAME)
     assert any(f"set columns to '*,{name}'" in note for note in got.notes)
-    assert prepare(data, columns=f"*,{name}").codec.columns == tuple(data)
+    assert "doctor" not in str(got.notes) + str(got.codec.to_dict())
+    assert prepare(data, columns=f"*,{name}").codec.names == tuple(data)
 
 
-def test_text_dates_and_flags_are_left_out():
-    hashes = [f"{value:08x}" for value in np.random.default_rng(1).integers(0, 2**32, N)]
-    data = FRAME.assign(key=hashes, seen=pd.date_range("2020-01-01", periods=N), ok=TIMES > 1)
-    got = prepare(data)
-    assert got.codec.columns == ("a", "b", "c")
-    assert sum("(text, such as" in note for note in got.notes) == 3
+@pytest.mark.parametrize("saved", [False, True])
+def test_every_other_column_comes_back_with_its_own_values(saved, tmp_path):
+    data = pd.DataFrame({"price": KEPT["price"]} | KEPT)
+    data.to_csv(tmp_path / "d.csv", index=False)
+    back = written(tmp_path / "d.csv" if saved else data)
+    assert list(back) == list(data)
+    assert set(back.to_csv(index=False).splitlines()) < set(data.to_csv(index=False).splitlines())
+    assert back["ok"].dtype == bool
 
 
-FEATURES = {
-    "NO": RNG.integers(0, 300, N),
-    "heat_index": RNG.integers(70, 110, N),
-    "cups_per_day": RNG.poisson(2, N),
-    "sick_days": RNG.poisson(2, N),
-    "bedrooms": RNG.integers(1, 6, N),
-    "male": RNG.integers(0, 2, N),
-    "time": RNG.normal(size=N),
-    "target": RNG.normal(size=N),
-}
+def test_a_table_of_words_or_of_flags_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    words = pd.DataFrame({f"home {c}": rng.choice([c * 2, c * 3, c * 4], N) for c in "vwxyz"})
+    words.to_csv(tmp_path / "d.csv", index=False)
+    for data, given in ((words, tmp_path / "d.csv"), (pd.get_dummies(words),) * 2):
+        back = written(given)
+        assert list(back) == list(data)
+        assert set(map(tuple, back.to_numpy())) <= set(map(tuple, data.to_numpy()))
 
 
-@pytest.mark.parametrize("name", FEATURES)
-def test_a_name_alone_drops_no_feature(name):
-    assert prepare(FRAME.assign(**{name: FEATURES[name]})).codec.columns == ("a", "b", "c", name)
+def test_gaps_stay_with_their_kind_of_row():
+    kind = np.where(np.arange(N) < 0.045 * N, "rare", "usual")
+    back = written(FRAME.assign(kind=kind, b=FRAME["b"].where(kind == "usual")))
+    assert back["b"].isna().equals(back["kind"] == "rare")
+    assert back["b"].isna().any()
 
 
-def test_ages_first_in_a_table_without_names_stay():
-    ages = np.random.default_rng(1).integers(18, 90, N)
-    assert prepare(np.column_stack([ages, FRAME])).codec.kinds == ("whole", "real", "real", "real")
+def test_kinds_makes_numbers_categories():
+    data = FRAME.assign(region=TIMES)
+    assert prepare(data).codec.categories == ()
+    for got in (prepare(data, kinds="region=class"), prepare(data.astype({"region": "category"}))):
+        assert got.codec.categories == ((3, 4),)
+    assert set(written(data, kinds="region=class")["region"]) == {0, 1, 2, 3}
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        pd.date_range("2021-12-16", periods=N).strftime("%d.%m.%Y"),
-        pd.date_range("2021-05-25", periods=N).strftime("%d-%b"),
-        pd.date_range("2021-05-25", periods=N).strftime("%d %b"),
-        pd.date_range("2021-05-25", periods=N, freq="min").strftime("%H:%M"),
-        ["ctrl", "10uM"] * (N // 2),
-        ["1A", "2B"] * (N // 2),
-        ["NA"] * N,
-        ["x" * 140_000] + ["y"] * (N - 1),
-    ],
-    ids=lambda cells: cells[0][:10],
-)
-def test_dates_and_labels_with_digits_are_left_out(tmp_path, cells):
-    FRAME.assign(extra=cells).to_csv(tmp_path / "d.csv", index=False)
-    got = prepare(tmp_path / "d.csv")
-    assert got.codec.columns == ("a", "b", "c")
-    assert any("left out extra" in note for note in got.notes)
+def test_very_many_categories_are_refused_with_the_remedy():
+    data = pd.DataFrame({"x": np.arange(9000) / 7, "town": [f"t{i % 900}" for i in range(9000)]})
+    with pytest.raises(InputError, match=r"town has \d+ categories.*name it in drop"):
+        prepare(data)
+
+
+@pytest.mark.parametrize(("name", "options"), [("patient_id", {}), ("who", {"group": "who"})])
+def test_rows_that_share_an_id_stay_in_one_part(name, options):
+    rng, patient = np.random.default_rng(0), np.arange(600) % 30
+    data = pd.DataFrame({name: patient, "level": patient + rng.random(600) / 3})
+    data["day"] = np.arange(600) // 300
+    for sides in ({}, {"by": "day", "source_value": 0, "target_value": 1}):
+        got = prepare(data, columns="level", space="distances", **options, **sides)
+        parts = map(np.vstack, zip(*filter(None, (got.target, got.source)), strict=True))
+        patients = [set(got.codec.decode(part).round().ravel()) for part in parts]
+        assert sum(map(len, patients)) == 30
+        assert len(patients[2]) == 6
+
+
+def test_between_data_text_is_carried_along_unless_asked_for():
+    data = FRAME.assign(fate=KEPT["dose"])
+    assert prepare(data, data).codec.names == tuple(FRAME)
+    assert prepare(data, data, space="ranks").codec.names == tuple(data)
 
 
 def test_a_name_in_an_option_may_hold_a_comma():
     data = FRAME.rename(columns={"b": "mass, kg"})
-    assert prepare(data, drop="mass, kg").codec.columns == ("a", "c")
-    assert prepare(data, columns="c,mass, kg").codec.columns == ("c", "mass, kg")
-    assert prepare(abs(data), kinds="mass, kg=real, a=real").codec.kinds[1:] == ("real", "positive")
+    assert prepare(data, drop="mass, kg").codec.names == ("a", "c")
+    assert prepare(data, columns="c,mass, kg").codec.names == ("c", "mass, kg")
+    assert prepare(data.round(), kinds="mass, kg=class, a=real").codec.columns[1].labels
 
 
-def test_a_column_that_only_tells_two_files_apart_is_left_out():
+def test_a_column_that_only_tells_two_files_apart_is_the_targets_constant():
     got = prepare(FRAME.assign(k=3), FRAME.assign(k=0))
-    assert got.codec.columns == ("a", "b", "c")
     assert got.source.train.shape == (156, 3)
-
-
-def test_measurements_stay():
-    rng = np.random.default_rng(1)
-    data = FRAME.assign(reads=rng.integers(0, 10**6, N), reaction_time=rng.random(N))
-    assert prepare(data).codec.columns == tuple(data)
-    assert prepare(PIXELS.to_numpy()).codec.shape == (8,)
-
-
-def test_a_filtered_index_among_headerless_pixels_is_left_out():
-    index = np.random.default_rng(1).choice(10**5, N, replace=False)
-    assert prepare(np.column_stack([index, PIXELS])).codec.columns == tuple(
-        f"c{j}" for j in range(2, 10)
-    )
-
-
-def test_a_sparse_rising_index_is_left_out_whatever_its_name():
-    data = pd.concat([pd.Series(np.arange(N) ** 2, name="X"), PIXELS], axis=1)
-    assert prepare(data).codec.columns == tuple(PIXELS)
-
-
-def test_classes_appended_to_headerless_counts_are_left_out():
-    counts = np.random.default_rng(1).poisson(2, (N, 30))
-    assert prepare(counts).codec.shape == (30,)
-    assert prepare(np.column_stack([counts, TIMES])).codec.columns == prepare(counts).codec.columns
+    assert (got.codec.decode(got.target.train)[:, 3] == 3).all()
 
 
 def test_a_stray_word_among_zeros_and_ones_is_an_error():
@@ -133,8 +131,8 @@ def test_a_stray_word_among_zeros_and_ones_is_an_error():
 
 
 def test_columns_and_drop():
-    assert prepare(FRAME, columns="c, a").codec.columns == ("c", "a")
-    assert prepare(FRAME.assign(b=np.nan), drop="b").codec.columns == ("a", "c")
+    assert prepare(FRAME, columns="c, a").codec.names == ("c", "a")
+    assert prepare(FRAME.assign(b=np.nan), drop="b").codec.names == ("a", "c")
 
 
 @pytest.mark.parametrize("value", [3, 3.0, "3", "3.0"])
@@ -168,12 +166,12 @@ def test_source_columns_are_matched_by_name_or_else_by_position():
         ({"source_value": 1}, "need by"),
         ({"columns": "a,z"}, "in columns: 'z'"),
         ({"drop": "z"}, "in drop: 'z'"),
-        ({"drop": "a,b,c,step"}, "no column of numbers"),
+        ({"drop": "a,b,c,step"}, "no column to use"),
         ({"source": FRAME.rename(columns={"c": "z"})}, "target DataFrame has c.*source .* has z"),
         ({"source": np.ones((30, 2, 2))}, r"shape \(4,\).*\(2, 2\)"),
         ({"heldout": 1}, "between 0 and 0.85"),
         ({"heldout": 0.01}, "at least 800"),
-        ({"kinds": "a=binary"}, "Column a .* cannot be binary"),
+        ({"group": "stp"}, "in group: 'stp'"),
         ({"kinds": "a=integer"}, "Unknown kind 'integer'"),
         ({"kinds": "z=real"}, "column in kinds: 'z'"),
         ({"kinds": "real"}, "kinds is written as"),

@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import torch
 
+import reflowbench as rb
+from reflowbench.dataio.conditions import decode_condition, encode_condition
 from reflowbench.dataio.prepare import prepare
 from reflowbench.errors import InputError
 
@@ -15,7 +18,7 @@ FRAME = pd.DataFrame(DATA, columns=NAMES)
 
 def positions(got, x):
     """Which rows of DATA these are."""
-    return np.abs(got.codec.decode(x)[:, None, 0] - DATA[:, 0]).argmin(axis=1)
+    return np.abs(got.codec.decode(x, exact=False)[:, None, 0] - DATA[:, 0]).argmin(axis=1)
 
 
 def test_the_parts_cover_every_row_and_ignore_rounding():
@@ -105,9 +108,11 @@ def test_an_array_of_an_npz_picks_rows_and_gives_the_times_between(tmp_path):
 def test_sparse_matrices_and_vector_fields():
     records = np.zeros(200, [("position", float, 2), ("mass", float)])
     records["position"], records["mass"] = DATA[:, :2], DATA[:, 2]
-    assert prepare(records).codec.columns == ("position_1", "position_2", "mass")
+    assert prepare(records).codec.names == ("position_1", "position_2", "mass")
+    expected = prepare(DATA).target.train
     for data in (records, scipy.sparse.csr_matrix(DATA)):
-        np.testing.assert_array_equal(prepare(data).target.train, prepare(DATA).target.train)
+        np.testing.assert_array_equal(prepare(data, space="distances").target.train, expected)
+    assert np.array_equal(rb.data(torch.tensor(DATA, requires_grad=True)).load()[1].train, expected)
 
 
 def test_a_table_of_genes_by_cells_can_be_transposed(tmp_path):
@@ -116,8 +121,8 @@ def test_a_table_of_genes_by_cells_can_be_transposed(tmp_path):
     pd.DataFrame(cells.T, genes).add_prefix("cell").to_csv(tmp_path / "d.csv")
     assert any("set transpose" in note for note in prepare(tmp_path / "d.csv").notes)
     got = prepare(tmp_path / "d.csv", transpose=True)
-    assert got.codec.columns == tuple(genes)
-    np.testing.assert_array_equal(got.target.train, prepare(cells).target.train)
+    assert got.codec.names == tuple(genes)
+    np.testing.assert_array_equal(got.target.train, prepare(cells, space="ranks").target.train)
     with pytest.raises(InputError, match=r"too few rows.*set transpose"):
         prepare(cells.T[:10])
 
@@ -129,19 +134,19 @@ def test_classes_follow_their_rows_and_come_back_as_written(tmp_path, labels):
     column = np.random.default_rng(1).choice(labels, 200)
     FRAME.assign(kind=column).to_csv(tmp_path / "d.csv", index=False)
     for got in (
-        prepare(tmp_path / "d.csv", condition="kind"),
+        prepare(tmp_path / "d.csv", condition="kind", space="distances"),
         prepare(FRAME.assign(kind=column), DATA, condition="kind"),
-        prepare(FRAME, condition=column),
+        prepare(FRAME.to_numpy(), condition=column),
     ):
-        assert got.codec.columns == NAMES
+        assert len(got.codec.names) == 3
         assert got.codec.classes == tuple(map(str, labels))
         for points, classes in zip(got.target, got.condition, strict=True):
             assert classes.dtype == np.int64
             expected = column[positions(got, points)].astype(str)
-            assert got.codec.decode_condition(classes).tolist() == expected.tolist()
-        assert got.codec.encode_condition(labels[1]).tolist() == [1]
+            assert decode_condition(got.codec, classes).iloc[:, 0].tolist() == expected.tolist()
+        assert encode_condition(got.codec, labels[1]).tolist() == [1]
         with pytest.raises(InputError, match="Unknown condition 'NK'"):
-            got.codec.encode_condition("NK")
+            encode_condition(got.codec, "NK")
 
 
 def test_a_class_of_one_row_is_trained_on_and_noted():
@@ -150,19 +155,35 @@ def test_a_class_of_one_row_is_trained_on_and_noted():
     assert any("under 10 rows" in note and "rare" in note for note in got.notes)
 
 
-def test_a_vector_condition_is_standardised():
-    got = prepare(FRAME, condition="b,c")
-    train = DATA[positions(got, got.target.train), 1:]
-    assert got.codec.columns == ("a",)
-    assert got.condition.train.dtype == np.float32
-    np.testing.assert_allclose(
-        got.condition.train, (train - train.mean(0)) / train.std(0), atol=1e-5
-    )
-    one = got.codec.encode_condition("-190, 0.01")
-    np.testing.assert_allclose(got.codec.decode_condition(one), [[-190, 0.01]], rtol=1e-6)
-    for wrong in ("1", "1,x", "1,nan", [1, 2, 3]):
-        with pytest.raises(InputError, match="2 finite number"):
-            got.codec.encode_condition(wrong)
+def test_a_condition_may_be_several_columns_of_any_kind():
+    rng = np.random.default_rng(0)
+    plan, count = rng.choice(["basic", "pro, yearly"], 200), rng.poisson(np.exp(3 * DATA[:, 0]))
+    got = prepare(FRAME.assign(plan=plan, count=count), condition="plan,count", space="ranks")
+    rows, back = positions(got, got.target.train), decode_condition(got.codec, got.condition.train)
+    assert got.codec.names == NAMES
+    assert back.to_numpy().tolist() == [*map(list, zip(plan[rows], count[rows], strict=True))]
+    # Counts of 8 and 12 stay apart, though the largest is thousands.
+    low, high = encode_condition(got.codec, [["basic", 8], ["basic", 12]])[:, 2]
+    assert 0.05 < high - low < 0.5
+    for asked in ('"pro, yearly",7.5', ["pro, yearly", 7.5], {"count": 7.5, "plan": "pro, yearly"}):
+        one = decode_condition(got.codec, encode_condition(got.codec, asked))
+        assert one.to_numpy().tolist() == [["pro, yearly", 7.5]]
+    wrong = {"1": "2 value", "basic,x": "'x' is not", "gold,1": "plan = 'gold'", "basic,1e9": "1e9"}
+    for asked, message in wrong.items():
+        with pytest.raises(InputError, match=message):
+            encode_condition(got.codec, asked)
+
+
+def test_a_condition_may_be_an_array_for_each_row():
+    given = np.random.default_rng(0).normal(size=(200, 5, 2))
+    codec = prepare(DATA, condition=given).codec
+    assert np.array_equal(encode_condition(codec, given[0]), encode_condition(codec, given[:3])[:1])
+
+
+def test_times_may_be_written_with_letters():
+    data = FRAME.assign(day=np.repeat(["D0", "D2", "D7"], [70, 60, 70]))
+    ((label, time, points),) = prepare(data, by="day", source_value="D0", target_value="D7").between
+    assert (label, time, len(points)) == ("D2", 2 / 7, 60)
 
 
 def test_kinds_decides_between_classes_and_numbers():
@@ -174,7 +195,7 @@ def test_kinds_decides_between_classes_and_numbers():
 
 def test_a_parquet_index_is_not_data(tmp_path):
     FRAME.set_axis(DATA[:, 0] * 2).to_parquet(tmp_path / "d.parquet")
-    assert prepare(tmp_path / "d.parquet").codec.columns == NAMES
+    assert prepare(tmp_path / "d.parquet").codec.names == NAMES
 
 
 def test_pickles_are_refused(tmp_path):
@@ -202,7 +223,7 @@ def test_a_damaged_or_foreign_file_is_named(tmp_path, name):
     ("data", "message"),
     [
         (np.where(DATA[6, 1] == DATA, np.inf, DATA), "row 7 .*column c2: 'inf'"),
-        (np.ma.masked_less(DATA, -220), "column c2: the cell is empty"),
+        (np.where(DATA > 3, np.nan, DATA)[:, None], "not finite"),
         (DATA + 1j, "real numbers"),
         (np.ones((50, 3)), "all equal"),
         (np.ones((50, 3, 3)), "all equal"),

@@ -13,7 +13,7 @@ RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {"t": RNG.normal(size=100), "age": RNG.integers(18, 90, 100), "kind": ["B", "T cell"] * 50}
 )
-CODEC = prepare(FRAME, condition="kind").codec
+CODEC = prepare(FRAME, condition="kind", space="distances").codec
 SAMPLES = np.array([[0.5, 30], [-1.25, 41]])
 
 
@@ -33,9 +33,9 @@ def test_rows_keep_their_order_and_their_other_columns(load, tmp_path):
     assert "Took the 2 of 3 rows where day = 0." in got.notes
     write_samples(tmp_path / "o.csv", SAMPLES, CODEC, carried=got.carried, condition=got.condition)
     assert (tmp_path / "o.csv").read_text().splitlines() == [
-        "id,note,day,kind,t,age",
-        "007,NA,0,T cell,0.5,30",
-        "1e3,1.50,0,B,-1.25,41",
+        "id,note,day,t,age,kind",
+        "007,NA,0,0.5,30,T cell",
+        "1e3,1.50,0,-1.25,41,B",
     ]
 
 
@@ -61,8 +61,7 @@ def test_unnamed_columns_are_matched_by_position():
     ("text", "message"),
     [
         ("t,years\n1.5,2\n", "lacks age"),
-        ("t,age\n1.5,2\n2.5,NA\n3.5,4\n", "line 3, column age: 'NA'"),
-        ("t,age\n1.5,2\nNA,NA\n3.5,4\n", "line 3, column t: 'NA'"),
+        ("t,age\n1.5,2\n2.5,old\n3.5,4\n", "line 3, column age: 'old'"),
         ("t,age,kind\n1.5,2,NK\n", "Unknown condition 'NK'"),
         ("1.5,2.5,3.5\n", "3 columns of measurements.*trained on 2"),
         ("t,age\n", "it is empty"),
@@ -80,19 +79,39 @@ def test_written_samples_read_back_exactly_and_are_never_overwritten(tmp_path, s
     for refused in (lambda: write_samples(path, SAMPLES, CODEC), lambda: check_output(str(path))):
         with pytest.raises(InputError, match="exists already"):
             refused()
-    np.testing.assert_array_equal(prepare(path).target.train, prepare(samples).target.train)
+    np.testing.assert_array_equal(
+        prepare(path, space="distances").target.train, prepare(samples).target.train
+    )
 
 
 def test_trajectories_are_tidy_and_no_name_collides(tmp_path):
     paths = np.stack([SAMPLES, SAMPLES + 0.5], axis=1)
-    write_samples(tmp_path / "o.csv", paths, CODEC, condition=[1], times=[0, 1])
+    write_samples(tmp_path / "o.csv", paths, CODEC, condition=[1, 1], times=[0, 1])
     assert (tmp_path / "o.csv").read_text().splitlines() == [
-        "id,kind,t_,t,age",
-        "0,T cell,0.0,0.5,30.0",
-        "0,T cell,1.0,1.0,30.5",
-        "1,T cell,0.0,-1.25,41.0",
-        "1,T cell,1.0,-0.75,41.5",
+        "id,t_,t,age,kind",
+        "0,0.0,0.5,30.0,T cell",
+        "0,1.0,1.0,30.5,T cell",
+        "1,0.0,-1.25,41.0,T cell",
+        "1,1.0,-0.75,41.5,T cell",
     ]
+
+
+def test_rows_like_none_in_training_are_named(load):
+    got = load("t,age\n0.5,30\n0.5,-9999\n500,30\n0.5,\n3.5,95\n")
+    assert got.strange.tolist() == [False, True, True, True, False]
+    assert "3 of 5 rows, such as line 3 (age = '-9999'), line 4 (t = '500')" in got.notes[-1]
+
+
+def test_a_file_gets_its_name_only_when_it_is_whole(tmp_path, monkeypatch):
+    write, seen = pd.DataFrame.to_csv, []
+
+    def watched(*arguments, **options):
+        write(*arguments, **options)
+        seen.append((tmp_path / "o.csv").exists())
+
+    monkeypatch.setattr(pd.DataFrame, "to_csv", watched)
+    write_samples(tmp_path / "o.csv", SAMPLES, CODEC)
+    assert (seen, [path.name for path in tmp_path.iterdir()]) == ([False], ["o.csv"])
 
 
 def test_a_failed_write_leaves_no_file(tmp_path):

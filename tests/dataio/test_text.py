@@ -25,10 +25,10 @@ def load(tmp_path):
 
 
 def assert_reads_as(got, data):
-    expected = prepare(data)
+    expected = prepare(data, space="ranks" if "ranks" in got.codec.units else "distances")
     for part, clean in zip(got.target, expected.target, strict=True):
         np.testing.assert_array_equal(part, clean)
-    np.testing.assert_array_equal(got.codec.maps.centre, expected.codec.maps.centre)
+    np.testing.assert_array_equal(got.codec.decode(part), expected.codec.decode(part))
 
 
 def with_summaries(*labels, named=True):
@@ -69,14 +69,14 @@ SAVED_AS = {
     "bare total": with_summaries("Total", named=False),
     "bare mean and sd": with_summaries("Mean", "SD", named=False),
     "total in place of a number": CLEAN + "Total,{b},{c}".format(**FRAME.sum()),
-    "missing cells": CLEAN + "1.5,NA,2.5\n,1.5,2.5\n1.5,2.5,#N/A\n",
+    "missing rows": CLEAN + "NA,NA,NA\n,?,#N/A\n",
 }
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_saved_forms_give_the_same_numbers(load, form):
     got = load(SAVED_AS[form])
-    assert got.codec.columns == ("a", "b", "c")
+    assert got.codec.names == ("a", "b", "c")
     assert_reads_as(got, DATA)
 
 
@@ -92,7 +92,7 @@ def test_any_mix_of_habits_gives_the_same_numbers(load, seed):
     index = one_of(np.arange(n), rng.permutation(n), rng.choice(50 * n, n, replace=False))
     frame = pd.DataFrame(data, index, one_of(None, [f"gene {j}" for j in range(d)]))
     if one_of(True, False):
-        frame["kind"] = rng.choice(["T cell", "B, naive"], n)
+        frame["kind"] = [f"cell {i}, naive" for i in range(n)]
     delimiter, decimal = one_of(",.", ";,", ";.", "\t.", "\t,")
     newline = one_of("\n", "\r\n", "\n\n")
     text = frame.to_csv(
@@ -108,11 +108,11 @@ def test_any_mix_of_habits_gives_the_same_numbers(load, seed):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
 def test_encodings(load, encoding):
     got = load(("size µm,Größe,°C\n" + BODY).encode(encoding))
-    assert got.codec.columns == ("size µm", "Größe", "°C")
+    assert got.codec.names == ("size µm", "Größe", "°C")
     assert_reads_as(got, DATA)
 
 
-@pytest.mark.parametrize("name", ["d.data", "d.csv.gz", "d.xlsx"])
+@pytest.mark.parametrize("name", ["d.data", "d.csv.gz", "d.csv.bz2", "d.csv.xz", "d.xlsx"])
 def test_other_endings(tmp_path, name):
     (FRAME.to_excel if name == "d.xlsx" else FRAME.to_csv)(tmp_path / name)
     assert_reads_as(prepare(str(tmp_path / name)), DATA)
@@ -128,7 +128,7 @@ def test_fixed_width_is_what_loadtxt_reads(tmp_path):
     [
         ("total and mean", "2 row(s) of totals or other summaries, from line 62"),
         ("units", "1 row(s) with no number, from line 2"),
-        ("missing cells", "3 row(s) with a missing value, from line 62"),
+        ("missing rows", "2 row(s) with no value, from line 62"),
     ],
 )
 def test_rows_that_are_left_out_are_counted(load, form, note):
@@ -138,12 +138,6 @@ def test_rows_that_are_left_out_are_counted(load, form, note):
 def test_a_last_row_named_max_is_data(load):
     names = [f"person {i}" for i in range(59)] + ["Max"]
     assert_reads_as(load(FRAME.assign(name=names).to_csv(index=False)), DATA)
-
-
-def test_a_suspect_cell_is_named(load):
-    got = load("My cells\n" + with_line(7, "0.5,2.5,99999"))
-    assert any("line 8, column c (99999)" in note for note in got.notes)
-    assert not any("far from" in note for note in load(CLEAN).notes)
 
 
 def test_one_column_with_decimal_commas_needs_the_delimiter(load):
@@ -157,7 +151,7 @@ def test_a_header_of_wavelengths_needs_the_option(load):
     text = "400,410,420\n" + BODY
     with pytest.raises(InputError, match=r"line 1.*Set header"):
         load(text)
-    assert load(text, header=True).codec.columns == ("400", "410", "420")
+    assert load(text, header=True).codec.names == ("400", "410", "420")
     assert_reads_as(load(text, header=False), np.vstack([[400, 410, 420], DATA]))
 
 
@@ -177,7 +171,6 @@ def test_a_mark_that_may_group_thousands_needs_the_option(load, mark):
 REFUSED = {
     "line 7, column b: 'oops'": with_line(7, "1.5,oops,2.5"),
     "line 10, column b: 'oops'": "Title\n\n" + with_line(7, "\n1.5,oops,2.5"),
-    "line 62, column c: the cell is empty.*9 of 69": CLEAN + "1.5,2.5,\n" * 9,
     "line 3, column a: 'inf'": with_line(3, "inf,1.5,2.5"),
     "line 1 holds numbers, but 'oops' in column c2": with_line(1, "1.5,oops,2.5", BODY),
     "line 1 holds numbers that may be names": "1,2,3,4,5\n" + "7,0,3,3,9\n" * 30,

@@ -18,7 +18,7 @@ CASES = json.loads((FOLDER / "expected.json").read_text())
 def test_the_units_of_format_1_are_rebuilt(case, monkeypatch):
     monkeypatch.chdir(FOLDER)
     codec, source = format1_data(case["options"], case["dim"], case["data"])
-    assert list(codec.columns) == case["columns"]
+    assert list(codec.names) == case["columns"]
     np.testing.assert_allclose(codec.decode(case["point"]), case["restored"], rtol=1e-12)
     assert (source if source is None else source.tolist()) == case["source"]
 

@@ -10,7 +10,9 @@ from typing import Any
 
 import pandas as pd
 from rich.console import Console
+from torch import Tensor
 
+from reflowbench.dataio.read import as_array
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError
 from reflowbench.plugins.dataset import Dataset
@@ -56,10 +58,13 @@ DESIGNS = (
 
 
 def data(target: Any, source: Any = None, **options: Any) -> Dataset:
-    """A data set from files, arrays or DataFrames. The options are those of the spec `file`."""
-    if isinstance(condition := options.get("condition"), list | tuple | pd.Series | pd.DataFrame):
+    """A data set from files, arrays, tensors or DataFrames, with the options of the spec `file`."""
+    if isinstance(condition := options.get("condition"), list | tuple):
         options["condition"] = pd.DataFrame(condition).to_numpy().squeeze()
-    return build(File, {"target": target, "source": source} | options)
+    elif isinstance(condition, pd.Series):
+        options["condition"] = condition.to_frame(condition.name or "condition")
+    given = {"target": target, "source": source} | options
+    return build(File, {k: as_array(x) if isinstance(x, Tensor) else x for k, x in given.items()})
 
 
 def compare(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from reflowbench.api.choosing import Choice, choose
+from reflowbench.api.choosing import Choice, choose, say
 from reflowbench.core.randomness import draw_rows, seeded, stream
 from reflowbench.core.terms import SAMPLING
 from reflowbench.dataio.codec import Codec
-from reflowbench.dataio.sources import encode_rows, read_sources
+from reflowbench.dataio.conditions import encode_condition
+from reflowbench.dataio.read import as_array
+from reflowbench.dataio.sources import read_sources
 from reflowbench.errors import InputError, StoreError
 from reflowbench.estimators.draw import Draw
 from reflowbench.plugins.dataset import Dataset
@@ -114,15 +116,25 @@ class TrainedFlow(nn.Module):
 
     def encode(self, raw: Any) -> Tensor:
         """Rows in the data's units, shape and column order (or a DataFrame) -> training units."""
-        codec = self.codec
+        codec, spread = self.codec, not self.units.from_noise
         if isinstance(raw, pd.DataFrame):
-            return torch.from_numpy(read_sources(raw, codec).points)
+            rows = read_sources(raw, codec, spread=spread)
+            say(*rows.notes)
+            return torch.from_numpy(rows.points)
         return torch.from_numpy(
-            encode_rows(raw.numpy(force=True) if torch.is_tensor(raw) else raw, codec)
+            codec.encode(as_array(raw) if torch.is_tensor(raw) else raw, spread)
         )
 
-    def decode(self, x: Tensor, exact: bool = True) -> NDArray[Any]:
-        """Training units -> the data's own. `exact` gives every value its column's kind."""
+    def decode(self, x: Tensor, exact: bool = True) -> NDArray[Any] | pd.DataFrame:
+        """Training units -> the data's own: an array, or a DataFrame if they hold text or dates.
+
+        `exact` allows only values that their column can take.
+        """
+        values, codec = self.restore(x, exact), self.units.codec
+        return codec.frame(values) if codec and codec.holds_text else values
+
+    def restore(self, x: Tensor, exact: bool = True) -> NDArray[Any]:
+        """`decode` as numbers alone, with a category as its index."""
         if self.units.codec is None:
             return self._dataset().restore(x.detach().cpu()).numpy()
         return self.units.codec.decode(x.numpy(force=True), exact)
@@ -135,22 +147,21 @@ class TrainedFlow(nn.Module):
             )
         return self.units.codec
 
-    def table_codec(self, shape: Sequence[int]) -> Codec:
-        """The columns to write decoded samples of this shape under."""
+    @cached_property
+    def table_codec(self) -> Codec:
+        """The columns to write decoded samples under."""
         if self.units.codec:
             return self.units.codec
-        data = self._dataset()
+        data, shape = self._dataset(), self.restore(torch.zeros(1, self.dim)).shape[1:]
         width = 0 if data.classes() else data.condition_width
         return Codec.affine(0, 1, data.column_names(), shape, data.units(), data.classes(), width)
 
     def encode_condition(self, condition: Any, n: int) -> Tensor | None:
         if condition is None:
             return None
-        values = condition.numpy(force=True) if torch.is_tensor(condition) else condition
-        codec = self.units.codec or self.table_codec(
-            self.decode(torch.zeros(1, self.dim)).shape[1:]
-        )
-        encoded, known = torch.from_numpy(codec.encode_condition(values)), self.units.conditions
+        values = as_array(condition) if torch.is_tensor(condition) else condition
+        codec, known = self.table_codec, self.units.conditions
+        encoded = torch.from_numpy(encode_condition(codec, values))
         if len(encoded) not in (1, n):
             raise InputError(f"There are {len(encoded):,} conditions for {n:,} points.")
         if codec.classes and known is not None and not (seen := torch.isin(encoded, known)).all():

@@ -14,7 +14,7 @@ from reflowbench.api.load import TrainedFlow
 from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.dataio.sheets import require_pictures
 from reflowbench.dataio.sources import read_sources
-from reflowbench.dataio.write import PICTURES, SHEET, check_output, write_samples
+from reflowbench.dataio.write import PICTURES, SHEET, as_table, check_output, write_samples
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, as_vectors
 from reflowbench.evaluation.adaptive import dopri5
@@ -50,8 +50,10 @@ def sample(
     plugins: Sequence[str | Path | type] = (),
     out: str | Path | None = None,
     **layout: Any,
-) -> NDArray[Any]:
+) -> NDArray[Any] | pd.DataFrame:
     """n samples in the data's own units, or with `trajectories` their paths, (n, times, ...).
+
+    Samples that hold text or dates come as a DataFrame: the table that `out` would get.
 
     `method`, `dataset`, `training` and `steps` pick one of the folder's flows, and `seed` its
     training seed. `solver` is a sampler's spec, in place of the chosen one.
@@ -64,7 +66,7 @@ def sample(
     trained = TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
     flow, nfe = trained.flow, trained.nfe if nfe is None else nfe
     if out and (ending := Path(out).suffix.lower()) in PICTURES:
-        require_pictures(trained.table_codec(trained.decode(torch.zeros(1, trained.dim)).shape[1:]))
+        require_pictures(trained.table_codec)
         n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
     if flow.has_own_sampler and (trajectories or solver == ADAPTIVE):
         raise InputError(f"{trained.method} has its own sampler, which has no paths to follow.")
@@ -81,9 +83,9 @@ def sample(
             f"n is {n:,}; ask for at least one sample and {MAX_VALUES:,} values at most."
         )
     if source is None:
-        start, carried = _fresh(trained, n, noise_seed, repeat), None
+        start, carried, strange = _fresh(trained, n, noise_seed, repeat), None, None
     elif n is None:
-        start, carried = _own_rows(trained, source, layout)
+        start, carried, strange = _own_rows(trained, source, layout)
     else:
         raise InputError("Give n or source, not both: every row of the source is moved.")
     if condition is None and start.condition is not None:
@@ -92,42 +94,35 @@ def sample(
         )
     start = _with_conditions(trained, start, condition, noise_seed)
 
-    def generate(part: Draw) -> NDArray[Any]:
-        if trajectories and isinstance(stepping, Stepping):
-            states = list(stepping.path(flow.field(part.condition), part.points, times))
-            paths = [
-                trained.decode(z, exact=t in (0, 1)) for z, t in zip(states, times, strict=True)
-            ]
-            return np.stack(paths, 1)
-        if chosen is None:
-            field = flow.field(part.condition)
-            return trained.decode(dopri5(field, part.points, Evaluation().tolerance)[0])
-        return trained.decode(flow.sample(part, chosen)[0].points)
-
-    def checked(samples: NDArray[Any]) -> NDArray[Any]:
-        if not np.isfinite(samples).all():
+    def decoded(z: torch.Tensor, exact: bool = True) -> NDArray[Any]:
+        if not z.isfinite().all():
             rule = flow.name_of(chosen) if chosen else solver
             raise InputError(f"The flow diverges under {rule} at NFE {nfe}. Take more steps.")
-        codec = trained.units.codec
-        return (
-            samples.astype(np.uint8)
-            if codec and codec.holds_bytes and not trajectories
-            else samples
-        )
+        values = trained.restore(z, exact)
+        return values.astype(np.uint8) if as_bytes else values
 
+    def generate(part: Draw) -> NDArray[Any]:
+        if trajectories and isinstance(stepping, Stepping):
+            states = stepping.path(flow.field(part.condition), part.points, times)
+            return np.stack(
+                [decoded(z, t in (0, 1)) for z, t in zip(states, times, strict=True)], 1
+            )
+        if chosen is None:
+            field = flow.field(part.condition)
+            return decoded(dopri5(field, part.points, Evaluation().tolerance)[0])
+        return decoded(flow.sample(part, chosen)[0].points)
+
+    codec = trained.units.codec
+    as_bytes = codec and codec.holds_bytes and not trajectories and strange is None
     size = min(POINTS_AT_ONCE, max(VALUES_AT_ONCE // trained.dim, 1))
-    parts = (start[at : at + size] for at in range(0, len(start), size))
-    samples = np.concatenate([checked(generate(part)) for part in parts])
+    samples = np.concatenate([generate(start[at : at + size]) for at in range(0, len(start), size)])
+    if strange is not None:
+        samples[strange] = np.nan
+    beside: dict[str, Any] = {"carried": carried, "times": times if trajectories else None}
+    beside["condition"] = None if start.condition is None else start.condition.numpy()
     if out:
-        write_samples(
-            out,
-            samples,
-            trained.table_codec(samples.shape[1 + trajectories :]),
-            carried=carried,
-            condition=None if start.condition is None else start.condition.numpy(),
-            times=times if trajectories else None,
-        )
-    return samples
+        write_samples(out, samples, trained.table_codec, **beside)
+    return as_table(samples, codec, **beside) if codec and codec.holds_text else samples
 
 
 def _fresh(trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool) -> Draw:
@@ -147,7 +142,8 @@ def _fresh(trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool) -
 
 def _own_rows(
     trained: TrainedFlow, source: Any, layout: dict[str, Any]
-) -> tuple[Draw, pd.DataFrame]:
+) -> tuple[Draw, pd.DataFrame, NDArray[np.bool_] | None]:
+    """Their points, their other columns, and any rows like none that the flow has seen."""
     if trained.units.from_noise:
         raise InputError(
             "This flow starts from noise, so it cannot move rows of data. Use -n for new samples, "
@@ -155,9 +151,15 @@ def _own_rows(
         )
     given = {name: value for name, value in layout.items() if value is not None}
     rows = read_sources(source, trained.codec, **trained.units.reading | given)
-    say(*rows.notes)
+    if 2 * rows.strange.sum() > len(rows.strange):
+        raise InputError(f"{rows.notes[-1]} Are they in the units of the training data?")
+    strange = rows.strange if rows.strange.any() else None
+    say(
+        *rows.notes, *["Those rows have no prediction, and are left empty."] * (strange is not None)
+    )
     condition = None if rows.condition is None else torch.from_numpy(rows.condition)
-    return Draw(torch.from_numpy(rows.points), condition), rows.carried
+    points = torch.from_numpy(np.where(rows.strange[:, None], 0, rows.points))
+    return Draw(points, condition), rows.carried, strange
 
 
 def _require_independent(points: torch.Tensor, condition: torch.Tensor) -> None:

@@ -1,209 +1,193 @@
 """The way between a data set's own values and the points that flows train on."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from reflowbench.dataio.maps import UNBOUNDED, Floats, Maps
-from reflowbench.dataio.splitting import Keys, uniform_noise
-from reflowbench.errors import InputError, unknown
+from reflowbench.dataio.column import Column
+from reflowbench.dataio.numbers import Grid, Ranks, Scale
+from reflowbench.dataio.splitting import row_keys, uniform_noise
+from reflowbench.dataio.table import Floats, numbered_names
+from reflowbench.dataio.transforms import Constant, Gaps, OneHot
+from reflowbench.errors import InputError
 
 Points = NDArray[np.float32]
 
-CELLS_AT_ONCE = 1 << 18
+ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
 class Codec:
-    """`columns`, `shape` and `kinds` describe one sample as the user has it. They count constant
-    columns; `dimension`, the width d of a point, does not.
+    """A sample has `shape`, and its values go through `columns` in turn.
+
+    The pixels of a picture share one column, or one for each position along its last axis.
     """
 
-    columns: tuple[str, ...]
+    columns: tuple[Column, ...]
     shape: tuple[int, ...]
-    kinds: tuple[str, ...]
-    units: str
-    maps: Maps
+    units: str = ""
     classes: tuple[str, ...] = ()
-    condition_columns: tuple[str, ...] = ()
-    condition_maps: Maps | None = None  # where the condition is a vector
+    condition: "Codec | None" = None
+    """Of a condition that is a vector."""
+    condition_names: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    """All names in the table that it was fitted to."""
 
     @classmethod
     def affine(
         cls,
         centre: ArrayLike,
         scale: ArrayLike,
-        columns: Sequence[str],
+        names: Sequence[str],
         shape: Sequence[int],
         units: str,
         classes: Sequence[str] = (),
         condition_width: int = 0,
     ) -> Self:
         """x = (raw - centre) / scale. A column of scale 0 is constant, and no part of x."""
-        width = math.prod(shape)
-        if len(columns) != width:
-            raise InputError(f"{len(columns)} column names for samples of shape {tuple(shape)}.")
-        maps = Maps.of(width, centre=np.ravel(centre), scale=np.ravel(scale))
-        vector = tuple(f"condition_{j + 1}" for j in range(condition_width))
-        return cls(
-            tuple(columns),
-            tuple(map(int, shape)),
-            tuple("real" if spread else "constant" for spread in maps.scale),
-            units,
-            maps,
-            tuple(map(str, classes)),
-            ("label",) if len(classes) else vector,
-            Maps.of(condition_width) if condition_width else None,
+        if len(names) != math.prod(shape):
+            raise InputError(f"{len(names)} column names for samples of shape {tuple(shape)}.")
+        centres, scales = (np.full(len(names), np.ravel(x), float) for x in (centre, scale))
+        columns = tuple(
+            Column(name, Scale(centre=middle, scale=spread) if spread else Constant(middle))
+            for name, middle, spread in zip(names, centres, scales, strict=True)
         )
+        vector = tuple(f"condition_{j + 1}" for j in range(condition_width))
+        condition = Codec(tuple(map(Column, vector)), (len(vector),)) if vector else None
+        given = ("label",) if len(classes) else vector
+        return cls(columns, tuple(map(int, shape)), units, tuple(classes), condition, given)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "columns": list(self.columns),
-            "shape": list(self.shape),
-            "kinds": list(self.kinds),
-            "units": self.units,
-            "maps": self.maps.to_dict(),
-            "classes": list(self.classes),
-            "condition_columns": list(self.condition_columns),
-            "condition_maps": self.condition_maps.to_dict() if self.condition_maps else None,
-        }
+        return _plain(self)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        vector = stored["condition_maps"]
-        return cls(
-            tuple(stored["columns"]),
-            tuple(stored["shape"]),
-            tuple(stored["kinds"]),
-            stored["units"],
-            Maps.of(len(stored["columns"]), **stored["maps"]),
-            tuple(stored["classes"]),
-            tuple(stored["condition_columns"]),
-            Maps.of(len(stored["condition_columns"]), **vector) if vector else None,
-        )
+        return _rebuilt(stored)
 
     @cached_property
-    def varying(self) -> NDArray[np.intp]:
-        """The positions in `columns` of a point's coordinates."""
-        return np.flatnonzero([kind != "constant" for kind in self.kinds])
+    def by_name(self) -> dict[str, Column]:
+        """The column of each of a sample's values."""
+        if self._turns == 1:
+            return {column.name: column for column in self.columns}
+        names = numbered_names(math.prod(self.shape))
+        return dict(zip(names, self.columns * self._turns, strict=True))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.by_name)
 
     @property
     def dimension(self) -> int:
-        return len(self.varying)
+        return self._turns * self._width
+
+    @property
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        """The first coordinate of each one-hot group, and its size."""
+        sizes = ((at.start, column.transform.categories) for column, at in self._places)
+        return tuple((start, size) for start, size in sizes if size)
+
+    @property
+    def holds_text(self) -> bool:
+        return any(column.kind != "real" for column in self.columns)
 
     @property
     def holds_bytes(self) -> bool:
         """Whether samples are pictures whose every value is a whole number from 0 to 255."""
-        maps = self.maps
-        within = maps.step.all() and maps.low.min() >= 0 and maps.high.max() <= 255
-        return bool(len(self.shape) > 1 and within and maps.stray_high.min() == UNBOUNDED)
+        return len(self.shape) > 1 and all(
+            own and own.grid and not own.grid.decimals and own.least >= 0 and own.most <= 255
+            for own in (column.numbers for column in self.columns)
+        )
 
-    def encode(self, raw: ArrayLike, keys: Keys | None = None) -> Points:
-        """(..., *shape) in the user's units -> (..., d). One key a row also dequantises."""
-        rows, leading = _rows(raw, self.shape)
-        maps = self.maps.take(self.varying)
-        noisy = maps.noise.any() or maps.zero_noise.any()
+    def encode(self, raw: ArrayLike, spread: bool = False) -> Points:
+        """(..., *shape) -> (..., d).
 
-        def block(at: slice) -> Floats:
-            uniform = (
-                uniform_noise(keys[at], len(maps.noise)) if noisy and keys is not None else None
-            )
-            return maps.forward(rows[at][:, self.varying].astype(np.float64), uniform)
-
-        points = _in_blocks(block, np.empty((len(rows), self.dimension), np.float32))
+        `spread` sets equal rows apart, as a source needs: they would all end at one point.
+        """
+        rows, leading = as_rows(raw, self.shape)
+        keys = row_keys(rows) if spread and self._turns == 1 else None
+        rows = rows.reshape(-1, len(self.columns))
+        points = np.empty((len(rows), self._width), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for some in _blocks(len(rows)):
+                noise = None if keys is None else uniform_noise(keys[some], self._width)
+                for j, (column, at) in enumerate(self._places):
+                    own, values = column.transform, column.filled(rows[some, j].astype(np.float64))
+                    points[some, at] = (
+                        own.transform(values) if noise is None else own.spread(values, noise[:, at])
+                    )
         return points.reshape(*leading, self.dimension)
 
     def decode(self, x: ArrayLike, exact: bool = True) -> Floats:
-        """(..., d) -> (..., *shape) in the user's units. `exact` makes each value of its kind."""
-        rows, leading = _rows(x, (self.dimension,))
-        maps = self.maps.take(self.varying)
-
-        def block(at: slice) -> Floats:
-            raw = np.tile(self.maps.centre, (len(rows[at]), 1))
-            raw[:, self.varying] = maps.inverse(rows[at].astype(np.float64), exact)
-            return raw
-
-        raw = _in_blocks(block, np.empty((len(rows), len(self.columns))))
+        """(..., d) -> (..., *shape), as `Column` has values. `exact` allows only valid ones."""
+        points, leading = as_rows(x, (self.dimension,))
+        points = points.reshape(-1, self._width)
+        raw = np.empty((len(points), len(self.columns)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for some in _blocks(len(points)):
+                for j, (column, at) in enumerate(self._places):
+                    raw[some, j] = column.transform.inverse(points[some, at].astype(float), exact)
+        # A diverged sample must not pass for a valid one.
+        raw[~np.isfinite(points).all(axis=1)] = np.nan
         return raw.reshape(*leading, *self.shape)
 
-    def snap(self, x: ArrayLike) -> Points:
-        """encode(decode(x)): the points of the samples as the user gets them."""
-        rows, leading = _rows(x, (self.dimension,))
-        points = rows.astype(np.float32)
-        columns = np.flatnonzero(self.maps.constrained[self.varying])
-        if len(columns):
-            maps = self.maps.take(self.varying[columns])
-            points[:, columns] = _in_blocks(
-                lambda at: maps.forward(maps.inverse(rows[at][:, columns].astype(float), True)),
-                np.empty((len(rows), len(columns)), np.float32),
-            )
-        return points.reshape(*leading, self.dimension)
+    def snap(self, x: Points) -> Points:
+        """The points of the samples as the user gets them."""
+        return np.where(np.isfinite(x), self.encode(self.decode(x)), x)
 
-    def encode_condition(self, values: Any) -> NDArray[Any]:
-        """Labels -> int64 (n,), or numbers -> float32 (n, c). For one value, n is 1."""
-        if self.classes:
-            labels, each = np.unique(np.asarray(values).astype(str).ravel(), return_inverse=True)
-            return np.array([self._class_of(str(label)) for label in labels], np.int64)[each]
-        if self.condition_maps is None:
-            raise InputError("The flow was trained without a condition, so it cannot take one.")
-        width = len(self.condition_columns)
-        problem = (
-            f"A condition is {width} finite number(s), for {', '.join(self.condition_columns)}; "
-            f"got {str(values)[:60]!r}."
-        )
-        try:
-            given = np.atleast_1d(values)
-            if given.ndim == 1 and any("," in str(value) for value in given[:1]):
-                given = np.array([str(value).split(",") for value in given])
-            numbers = given.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise InputError(problem) from error
-        if numbers.ndim == 1:
-            numbers = numbers[:, None] if width == 1 else numbers[None]
-        if numbers.shape[1:] != (width,) or not np.isfinite(numbers).all():
-            raise InputError(problem)
-        return self.condition_maps.forward(numbers).astype(np.float32)
+    def frame(self, raw: Floats) -> pd.DataFrame:
+        """Decoded samples as a table, with labels and dates as they were written."""
+        named = zip(self.by_name.items(), raw.reshape(-1, len(self.by_name)).T, strict=True)
+        return pd.DataFrame({name: column.written(own * 1.0) for (name, column), own in named})
 
-    def decode_condition(self, condition: ArrayLike) -> NDArray[Any]:
-        """Class indices -> their labels as written, or vectors -> (n, c) in the user's units."""
-        if self.classes:
-            return np.array(self.classes, dtype=object)[np.asarray(condition, np.int64)]
-        if self.condition_maps is None:
-            raise InputError("The flow was trained without a condition, so it cannot take one.")
-        return self.condition_maps.inverse(np.asarray(condition, np.float64), exact=True)
+    @property
+    def _turns(self) -> int:
+        return math.prod(self.shape) // len(self.columns)
 
-    def _class_of(self, label: str) -> int:
-        for spelling in (str.strip, _loosely):
-            found = [i for i, name in enumerate(self.classes) if spelling(name) == spelling(label)]
-            if len(found) == 1:
-                return found[0]
-        raise unknown("condition", label, self.classes)
+    @property
+    def _width(self) -> int:
+        return self._places[-1][1].stop
+
+    @cached_property
+    def _places(self) -> list[tuple[Column, slice]]:
+        ends = accumulate(column.transform.width for column in self.columns)
+        pairs = zip(self.columns, ends, strict=True)
+        return [(column, slice(end - column.transform.width, end)) for column, end in pairs]
 
 
-def _loosely(label: str) -> object:
-    """So that 3.0 finds the class 3, and true finds True."""
-    try:
-        return float(label)
-    except ValueError:
-        return label.strip().lower()
-
-
-def _rows(values: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[Any], tuple[int, ...]]:
+def as_rows(values: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[Any], tuple[int, ...]]:
     array = np.asarray(values)
     if array.shape[-len(shape) :] != shape:
         raise InputError(f"Expected samples of shape {shape}; got an array of {array.shape}.")
     return array.reshape(-1, math.prod(shape)), array.shape[: -len(shape)]
 
 
-def _in_blocks(block: Callable[[slice], Floats], out: NDArray[Any]) -> NDArray[Any]:
-    """Fill `out` a few rows at a time, which bounds the memory of the steps between."""
-    size = max(1, CELLS_AT_ONCE // out.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(out), size):
-            out[start : start + size] = block(slice(start, start + size))
-    return out
+def _blocks(rows: int) -> Iterator[slice]:
+    """A few rows at a time, which bounds the memory of the steps between."""
+    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE))
+
+
+_TYPES = {cls.__name__: cls for cls in (Codec, Column, Constant, Gaps, Grid, OneHot, Ranks, Scale)}
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        own = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {"type": type(value).__name__} | own
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist()}
+    return [*map(_plain, value)] if isinstance(value, tuple) else value
+
+
+def _rebuilt(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return tuple(map(_rebuilt, value)) if isinstance(value, list) else value
+    if "array" in value:
+        return np.array(value["array"], np.float64)
+    return _TYPES[value["type"]](**{k: _rebuilt(x) for k, x in value.items() if k != "type"})

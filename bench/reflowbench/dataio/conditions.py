@@ -1,50 +1,85 @@
-"""Read what each of the target's rows is conditioned on: a class, or a vector of numbers."""
+"""What each of the target's rows is conditioned on: a class, or a vector of encoded columns."""
 
+import csv
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from reflowbench.dataio import suspects
 from reflowbench.dataio.codec import Codec
-from reflowbench.dataio.fitting import fit_columns
-from reflowbench.dataio.kinds import CLASS
-from reflowbench.dataio.maps import Maps
+from reflowbench.dataio.column import Column, Space
 from reflowbench.dataio.read import from_frame, spread_out
-from reflowbench.dataio.rows import missing_rows
-from reflowbench.dataio.table import FEW_VALUES, Rows, Table, is_whole, listing, split_names
-from reflowbench.errors import InputError
+from reflowbench.dataio.recognise import REAL
+from reflowbench.dataio.selection import recognise_as
+from reflowbench.dataio.table import FEW_VALUES, Floats, Rows, Table, is_whole, listing, split_names
+from reflowbench.errors import InputError, unknown
+
+FEW_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Condition:
     table: Table  # row for row with the target's
-    columns: list[int]
+    positions: list[int]
+    columns: list[Column]
     is_class: bool
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(self.table.names[j] for j in self.columns)
+    @classmethod
+    def of(cls, table: Table, at: list[int], rows: Rows, kinds: dict[str, str]) -> "Condition":
+        columns = [recognise_as(table, j, rows, kinds) for j in at]
+        first, numbers = columns[0], table.numbers[:, at[0]][rows]
+        numbers = numbers[np.isfinite(numbers)]
+        few_whole = is_whole(numbers) and len(np.unique(numbers)) <= FEW_VALUES
+        few_whole &= first.kind == REAL and first.name not in kinds
+        return cls(table, at, columns, len(at) == 1 and (bool(first.labels) or few_whole))
 
-    def missing(self, rows: Rows) -> NDArray[np.bool_]:
-        # NA may be a label, so among words only an empty cell is missing.
-        if self.is_class and suspects.why_text(self.table, self.columns[0], rows):
-            return self.table.text(self.columns[0], rows) == ""
-        if self.is_class:
-            return np.isin(self.table.text(self.columns[0], rows), ["", "NA", "nan", "NaN"])
-        return missing_rows(self.table, rows, self.columns, tolerate=True)
+    def with_class(self, rows: Rows) -> Rows:
+        """NA may be a label, so among words only an empty cell is missing."""
+        first, j = self.columns[0], self.positions[0]
+        if first.labels:
+            return rows[self.table.text(j, rows) != ""]
+        return rows[~np.isnan(first.read(self.table, j, rows))]
 
-    def classes(self, rows: Rows) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+    def classes(self, rows: Rows, notes: list[str]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
         """The labels as written, numbers in their order before words, and each row's class."""
-        cells = self.table.text(self.columns[0], rows)
-        numbers = self.table.values(rows, self.columns)[:, 0]
+        name, j = self.columns[0].name, self.positions[0]
+        cells, numbers = self.table.text(j, rows), self.table.numbers[:, j][rows]
         if is_whole(numbers):  # 3.0 is the class 3
             cells = pd.Series(cells).str.replace(r"[.,]0+$", "", regex=True).to_numpy(object)
-        labels, first, each = np.unique(cells.astype(str), return_index=True, return_inverse=True)
+        found, first, each = np.unique(cells.astype(str), return_index=True, return_inverse=True)
         order = np.argsort(numbers[first], kind="stable")
-        return tuple(labels[order].tolist()), np.argsort(order)[each].astype(np.int64)
+        labels, classes = tuple(found[order].tolist()), np.argsort(order)[each].astype(np.int64)
+        if len(labels) > max(FEW_VALUES, len(rows) // 2):
+            raise InputError(
+                f"The condition {name} has {len(labels):,} values in {len(rows):,} rows, as an ID "
+                "has. Name a column of classes, or of numbers."
+            )
+        counts = dict(zip(labels, np.bincount(classes), strict=True))
+        sized = [f"{label} ({count:,})" for label, count in counts.items()]
+        notes.append(f"Condition: {name}, with {len(labels):,} classes: {listing(sized)}.")
+        if rare := [label for label, count in counts.items() if count < FEW_ROWS]:
+            notes.append(f"Classes with under {FEW_ROWS} rows are barely learned: {listing(rare)}.")
+        return labels, classes
+
+    def read(self, rows: Rows) -> Floats:
+        return read_columns(self.columns, self.table, self.positions, rows)
+
+    def fit(self, train: Floats, space: Space) -> "Condition":
+        pairs = zip(self.columns, train.T, strict=True)
+        columns = [column.fit(values, space, True, sampled=False) for column, values in pairs]
+        if not any(column.transform.width for column in columns):
+            raise InputError(f"The condition, {listing([c.name for c in columns])}, never varies.")
+        return replace(self, columns=columns)
+
+
+def read_columns(columns: Any, table: Table, positions: list[int], rows: Rows) -> Floats:
+    values = np.empty((len(rows), len(positions)), order="F")
+    for i, (column, j) in enumerate(zip(columns, positions, strict=True)):
+        values[:, i] = column.read(table, j, rows)
+    return values
 
 
 def find_condition(table: Table, condition: Any) -> tuple[Table, list[int]]:
@@ -52,43 +87,74 @@ def find_condition(table: Table, condition: Any) -> tuple[Table, list[int]]:
         if not (names := split_names(condition, [table])):
             raise InputError("condition is empty: name a column.")
         return table.find(names, "condition")
-    if isinstance(condition, pd.Series) and condition.name is not None:
-        condition = condition.to_frame()
     if not isinstance(condition, pd.DataFrame):
         condition = spread_out("condition", np.asarray(condition))
     return table.aligned(from_frame("the condition", condition))
 
 
-def read_condition(
-    table: Table, columns: list[int], rows: Rows, chosen: dict[str, str]
-) -> Condition:
-    kind = chosen.get(table.names[columns[0]])
-    if len(columns) > 1 or kind:
-        return Condition(table, columns, len(columns) == 1 and kind == CLASS)
-    numbers = table.values(rows, columns)[:, 0]
-    numbers = numbers[np.isfinite(numbers)]
-    few_whole = is_whole(numbers) and len(np.unique(numbers)) <= FEW_VALUES
-    return Condition(table, columns, few_whole or bool(suspects.why_text(table, columns[0], rows)))
-
-
-def with_vector(codec: Codec, names: tuple[str, ...], train: NDArray[np.float64]) -> Codec:
-    """The codec with a standardisation of the condition, fitted to its training rows."""
-    fitted = fit_columns(train, names, {"*": "real"}, standardise=True)[1]
-    maps = Maps.of(
-        len(names), centre=fitted.centre, scale=fitted.scale, fence=fitted.fence, slope=fitted.slope
+def encode_condition(codec: Codec, values: Any) -> NDArray[Any]:
+    """Labels -> int64 (n,), or rows of a vector's columns -> float32 (n, c). One value is n = 1."""
+    if codec.classes:
+        labels, each = np.unique(np.asarray(values).astype(str).ravel(), return_inverse=True)
+        return np.array([_class_of(str(label), codec.classes) for label in labels], np.int64)[each]
+    if codec.condition is None:
+        raise InputError("The flow was trained without a condition, so it cannot take one.")
+    table = from_frame("the condition", _as_frame(values, codec.condition.names))
+    return encode_vectors(
+        codec.condition, table, list(range(len(table.names))), np.arange(len(table))
     )
-    return replace(codec, condition_columns=names, condition_maps=maps)
 
 
-def describe_classes(name: str, labels: tuple[str, ...], classes: NDArray[np.int64]) -> list[str]:
-    counts = np.bincount(classes)
-    if len(labels) > max(FEW_VALUES, len(classes) // 2):
+def encode_vectors(codec: Codec, table: Table, positions: list[int], rows: Rows) -> NDArray[Any]:
+    raw = read_columns(codec.columns, table, positions, rows)
+    for column, j, values in zip(codec.columns, positions, raw.T, strict=True):
+        if len(strange := rows[~column.transform.knows(values)]):
+            known = f" It holds {listing(column.labels)}." if column.labels else ""
+            raise InputError(
+                f"The flow has seen no condition like {column.name} = "
+                f"{table.text(j, strange[:1])[0]!r}.{known}"
+            )
+    return codec.encode(raw)
+
+
+def decode_condition(codec: Codec, condition: ArrayLike) -> pd.DataFrame:
+    """Class indices or vectors, as the columns that they were in the user's table."""
+    if codec.condition is None:
+        labels = np.array(codec.classes, object)[np.asarray(condition, np.int64)]
+        return pd.DataFrame({codec.condition_names[0]: labels})
+    loose, exact = (codec.condition.decode(condition, exact) for exact in (False, True))
+    # A value that was asked for need not be one that training rows can have.
+    valid = np.isclose(exact, loose, rtol=1e-5, atol=1e-5 * np.nanstd(loose, axis=0))
+    return codec.condition.frame(np.where(valid, exact, np.char.mod("%.6g", loose).astype(float)))
+
+
+def _as_frame(values: Any, names: tuple[str, ...]) -> pd.DataFrame:
+    if isinstance(values, Mapping):
+        values = pd.DataFrame(values, index=[0] if np.ndim([*values.values()]) == 1 else None)
+    if isinstance(values, pd.DataFrame) and set(names) <= set(values):
+        return values[list(names)]
+    given = np.atleast_1d(values if isinstance(values, np.ndarray) else np.array(values, object))
+    if len(names) > 1 and given.ndim == 1 and all("," in str(value) for value in given):
+        given = np.array([*csv.reader(map(str, given))], object)
+    one_each = given.size == len(given) * len(names)
+    if not given.size or not (one_each or given.size == len(names)):
         raise InputError(
-            f"The condition {name} has {len(labels):,} values in {len(classes):,} rows, as an ID "
-            "has. Name a column of classes, or of numbers."
+            f"A condition is {len(names)} value(s), for {listing(names)}; got {str(values)[:60]!r}."
         )
-    sized = [f"{label} ({count:,})" for label, count in zip(labels, counts, strict=True)]
-    notes = [f"Condition: {name}, with {len(labels):,} classes: {listing(sized)}."]
-    if rare := [label for label, count in zip(labels, counts, strict=True) if count < 10]:
-        notes.append(f"Classes with under 10 rows are barely learned or scored: {listing(rare)}.")
-    return notes
+    return pd.DataFrame(given.reshape(-1, len(names)), columns=names)
+
+
+def _class_of(label: str, classes: tuple[str, ...]) -> int:
+    for spelling in (str.strip, _loosely):
+        found = [i for i, name in enumerate(classes) if spelling(name) == spelling(label)]
+        if len(found) == 1:
+            return found[0]
+    raise unknown("condition", label, classes)
+
+
+def _loosely(label: str) -> object:
+    """So that 3.0 finds the class 3, and true finds True."""
+    try:
+        return float(label)
+    except ValueError:
+        return label.strip().lower()

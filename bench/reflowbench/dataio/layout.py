@@ -102,7 +102,13 @@ def find_header(name: str, head: list[Record], header: bool | None) -> tuple[lis
     """The column names, or None, and the position in `head` of the first row of data."""
     width = usual_width(head)
     first = next((i for i, row in enumerate(head) if not _is_title(row.cells, width)), 0)
-    while first + 2 < len(head) and _is_title_above(head[first].cells, head[first + 1].cells):
+    # In a table of words alone, a row of data looks like a header below a title.
+    worded = not any(is_number(cell) for row in head[len(head) // 2 :] for cell in row.cells)
+    while (
+        first + 2 < len(head)
+        and not worded
+        and _is_title_above(head[first].cells, head[first + 1].cells)
+    ):
         first += 1
     body = [row.cells for row in head[first + 1 :] if len(row.cells) == width]
     columns = list(zip(*body, strict=True))

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from lzma import LZMAError
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 from zipfile import BadZipFile, ZipFile
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+import torch
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -25,13 +27,14 @@ from reflowbench.dataio.rows import data_rows
 from reflowbench.dataio.table import (
     Rows,
     Table,
+    as_text,
     check_size,
     column_names,
     listing,
     numbered_names,
     to_numbers,
 )
-from reflowbench.dataio.text import parse_text, read_text
+from reflowbench.dataio.text import COMPRESSED, parse_text, read_text
 from reflowbench.errors import InputError, unknown
 
 Data: TypeAlias = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
@@ -39,7 +42,7 @@ Data: TypeAlias = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
 TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 # The one column of a folder of pictures: the subfolder that each lies in.
 SUBFOLDER = "folder"
-_DAMAGED = (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error, csv.Error)
+_DAMAGED = (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error, LZMAError, csv.Error)
 
 
 def read(
@@ -76,7 +79,8 @@ def read(
     if not path.is_file():
         raise InputError(f"{path} is not a file or a folder: check the {role}'s path.")
     with _blamed_on(path):
-        if path.name.lower().removesuffix(".gz").endswith(TEXT_ENDINGS):
+        plain = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+        if plain.suffix.lower() in TEXT_ENDINGS:
             return read_text(path, delimiter, decimal, header)
         match path.suffix.lower():
             case ".xlsx":
@@ -91,27 +95,29 @@ def read(
             case ".npz":
                 return _read_npz(path, array, aside)
     raise InputError(
-        f"{path}: the formats are {', '.join(TEXT_ENDINGS)} (each also with .gz), .xlsx, .parquet, "
-        ".npy and .npz. For pictures, name the folder that holds them."
+        f"{path}: the formats are {', '.join(TEXT_ENDINGS)} (each also with .gz, .bz2 or .xz), "
+        ".xlsx, .parquet, .npy and .npz. For pictures, name the folder that holds them."
     )
 
 
 def read_rows(
-    data: Data, role: str, *, transpose: bool, **layout: Any
-) -> tuple[Table, Rows, list[str]]:
-    """The table, those of its rows that are data, and notes on both. `layout` goes to `read`."""
+    data: Data, role: str, notes: list[str], *, transpose: bool = False, **layout: Any
+) -> tuple[Table, Rows]:
+    """The table, and those of its rows that are data. `layout` goes to `read`."""
     table = read(data, role, **layout)
     table = _transposed(table) if transpose else table
     table = _resized(table, size) if (size := layout.get("size")) is not None else table
     rows, left_out = data_rows(table)
-    return table, rows, [*table.notes, *left_out]
+    notes += [*table.notes, *left_out]
+    return table, rows
 
 
 def _from_pictures(name: str, pictures: Pictures) -> Table:
     def subfolders() -> Table:
         if loose := [path for path in pictures.paths if len(path.parts) == 1]:
             raise InputError(f"{name}: {listing(loose, 3)} lie(s) in no subfolder, so in no class.")
-        return from_frame(name, pd.DataFrame({SUBFOLDER: [p.parts[0] for p in pictures.paths]}))
+        folders = pd.Categorical([path.parts[0] for path in pictures.paths])
+        return from_frame(name, pd.DataFrame({SUBFOLDER: folders}))
 
     return replace(
         _from_array(name, pictures.pixels),
@@ -164,6 +170,10 @@ def _transposed(table: Table) -> Table:
     return replace(table, names=names, numbers=numbers, cells=cells, locate=locate, named=named)
 
 
+def as_array(tensor: torch.Tensor) -> NDArray[Any]:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+
+
 def unused_name(name: str, taken: Collection[str]) -> str:
     while name in taken:
         name += "_"
@@ -179,7 +189,7 @@ def from_frame(name: str, frame: pd.DataFrame, decimal: str | None = None) -> Ta
     numbers[:, numeric] = frame.iloc[:, numeric].to_numpy(np.float64, na_value=np.nan)
     for j in np.flatnonzero(~numeric):
         # Through text, so that a column is judged as it would be in a CSV file.
-        numbers[:, j] = to_numbers(pa.array(map(str, frame.iloc[:, j]), pa.string()), decimal)
+        numbers[:, j] = to_numbers(pa.array(as_text(frame.iloc[:, j]), pa.string()), decimal)
     index = [str(level) for level in frame.index.names if level is not None]
     notes = (f"{name}: left out its index, {', '.join(index)}.",) if index else ()
     named = not all(map(str.isdecimal, names))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from reflowbench.dataio.table import MISSING, Floats, Rows, Table, listing, to_numbers
 from reflowbench.errors import InputError
 
-FEW_ROWS, FEW_SHARE = 3, 0.05  # at most the larger of these is left out for missing cells
+FEW_ROWS, FEW_SHARE = 3, 0.05  # at most the larger of these is left out for having no number
 SUMMARY_ROWS = 8
 SUMMARY_WORDS = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|avg|median")
 # Max and SD are also a person and a state, so these count only beside another summary.
@@ -31,8 +31,8 @@ def data_rows(table: Table) -> tuple[Rows, list[str]]:
     if not len(numeric):
         return rows, []
     bare = rows[~finite[:, numeric].any(axis=1)]
-    if len(numeric) == 1:  # a word in the only column of numbers is a faulty cell
-        bare = bare[bare == 0]
+    if len(numeric) == 1:  # a word in the only column of numbers is a faulty cell, or a label
+        bare = bare[(bare == 0) & (len(bare) == 1)]
     if len(bare) > _few(len(rows)):
         bare = bare[:0]
     # Without a word in place of a number, a row is a sample with missing cells.
@@ -105,6 +105,11 @@ def between(
     """Each value of `by` strictly between the two sides': its label, its time and its rows."""
     holder, column = by_column(table, by)
     numbers = holder.numbers[:, column].astype(np.float64)
+    if np.isnan(numbers[source[0]]):  # as in D2, or 2 h
+        each, cells = holder.distinct(column, np.arange(len(holder)))
+        parts = cells.str.extract(r"^(\D*?)(-?\d+(?:\.\d+)?)(\D*)$")
+        units = parts[0] + parts[2]
+        numbers = parts[1].astype(float).where(units == units[each[target[0]]]).to_numpy()[each]
     start, end = numbers[source[0]], numbers[target[0]]
     if start == end:
         return []
@@ -128,29 +133,6 @@ def by_column(table: Table, by: str) -> tuple[Table, int]:
 
 def as_number(value: object) -> float:
     return float(to_numbers(pa.array([str(value).replace(",", ".")]), ".")[0])
-
-
-def missing_rows(table: Table, rows: Rows, columns: list[int], tolerate: bool) -> NDArray[np.bool_]:
-    """Which rows lack a number. Any other faulty cell is an error, as are many missing ones."""
-    faulty = ~np.isfinite(table.numbers)[rows[:, None], columns]
-    lacking = faulty.any(axis=1)
-    tolerated = tolerate and lacking.sum() <= _few(len(rows))
-    for j in np.flatnonzero(faulty.any(axis=0)):
-        at = rows[faulty[:, j]]
-        for row, cell in zip(at, table.text(columns[j], at), strict=True):
-            if tolerated and cell.lower() in MISSING:
-                continue
-            problem = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-            if {".", ","} & set(cell):
-                problem += (
-                    f" (decimal is {table.decimal!r}; units and thousands marks are not read)"
-                )
-            raise InputError(
-                f"{table.name}, {table.locate(int(row))}, column {table.names[columns[j]]}: "
-                f"{problem}. Rows with faulty cells: {lacking.sum():,} of {len(rows):,}. Mend them"
-                + (", or name the column in drop." if tolerate else ".")
-            )
-    return lacking
 
 
 def _few(rows: int) -> float:

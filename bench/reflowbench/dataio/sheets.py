@@ -9,7 +9,6 @@ from PIL import Image
 
 from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.images import ImageShape
-from reflowbench.dataio.maps import UNBOUNDED
 from reflowbench.errors import InputError
 
 MOST_ON_A_SHEET = 4096
@@ -34,13 +33,15 @@ def as_bytes(samples: NDArray[Any], codec: Codec) -> NDArray[np.uint8]:
     """(n, H, W) or (n, H, W, 3). Other values than bytes are stretched over their range."""
     pictures = require_pictures(codec).for_display(samples)
     assert pictures is not None
-    low, high = codec.maps.low.min(), codec.maps.high.max()
+    low, high = np.nanquantile(pictures, [0.001, 0.999])
+    ranges = {(own.least, own.most) for c in codec.columns if (own := c.numbers) and own.grid}
+    if len(ranges) == 1:
+        ends = zip(ranges.pop(), (low, high), strict=True)
+        low, high = (end if np.isfinite(end) else seen for end, seen in ends)
     if codec.holds_bytes and high > DIMMEST:
         low, high = 0, 255
-    seen_low, seen_high = np.quantile(pictures, [0.001, 0.999])
-    low, high = low if low > -UNBOUNDED else seen_low, high if high < UNBOUNDED else seen_high
     return (
-        (255.0 * (pictures - float(low)) / ((high - low) or 1))
+        (255.0 * (np.nan_to_num(pictures) - float(low)) / ((high - low) or 1))
         .clip(0, 255)
         .round()
         .astype(np.uint8)

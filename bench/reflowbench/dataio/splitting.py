@@ -57,9 +57,26 @@ def split_rows(
     return order[part == 2], order[part == 1], order[part == 0]
 
 
-def row_keys(points: NDArray[Any], labels: NDArray[Any] | None = None) -> Keys:
+def split_groups(
+    sides: list[Rows], heldout: float, validation: float
+) -> list[tuple[Rows, Rows, Rows]]:
+    """As `split_rows`, from each row's group on each side. The rows of a group stay together."""
+    keys = [_mix(groups.astype(np.uint64)) for groups in sides]
+    distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
+    middles = (counts.cumsum() - counts / 2) / counts.sum()
+    part_of = np.searchsorted([heldout, heldout + validation], middles)
+    found = []
+    for own in keys:
+        # Group by group, so that the folds of a part are as far apart as the parts are.
+        order = np.argsort(own, kind="stable")
+        part = part_of[distinct.searchsorted(own[order])]
+        found.append((order[part == 2], order[part == 1], order[part == 0]))
+    return found
+
+
+def row_keys(points: NDArray[Any]) -> Keys:
     """A pseudo-random key a row, from its content. Copies of a row get different keys."""
-    return _copy_keys(_content_keys(points) ^ _mix(_class_numbers(points, labels)))
+    return _copy_keys(_content_keys(points))
 
 
 def uniform_noise(keys: Keys, width: int) -> NDArray[np.float64]:

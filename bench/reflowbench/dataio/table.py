@@ -17,6 +17,7 @@ from reflowbench.errors import InputError, unknown
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 MAX_VALUES = 500_000_000
 FEW_VALUES = 20
@@ -48,9 +49,14 @@ class Table:
 
     def text(self, column: int, rows: Rows) -> NDArray[Any]:
         """Cells as strings, a missing one empty."""
-        cells = self.cells(column).iloc[rows]
-        written = zip(cells.astype(str).tolist(), cells.array.isna().tolist(), strict=True)
-        return np.array(["" if missing else cell.strip() for cell, missing in written], object)
+        each, cells = self.distinct(column, rows)
+        return cells.to_numpy(object)[each]
+
+    def distinct(self, column: int, rows: Rows) -> tuple[Rows, pd.Index]:
+        """Each row's position among the column's different cells, and those as `text` has them."""
+        each, cells = pd.factorize(as_text(self.cells(column).iloc[rows]))
+        merged, cells = pd.factorize(cells.str.strip())
+        return merged[each], cells
 
     def values(self, rows: Rows, columns: Sequence[int]) -> Floats:
         return self.numbers[rows[:, None], columns].astype(np.float64, copy=False)
@@ -75,6 +81,10 @@ class Table:
                 f"{other.name} has {len(other):,} rows, but {self.name} has {len(self):,}."
             )
         return other, list(range(len(other.names)))
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    return cells.astype(str).where(cells.notna(), "")
 
 
 def check_size(name: str, values: int) -> None:
@@ -126,7 +136,10 @@ def to_numbers(cells: pa.Array | pa.ChunkedArray, decimal: str) -> Floats:
         # Beside decimal commas a point groups thousands: 1.234 must fail, not pass as a fraction.
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     with suppress(pa.ArrowInvalid):
+        cells[:64].cast(pa.float64())  # Arrow words an error for every cell of text, which is slow
         return np.asarray(cells.cast(pa.float64()))
-    cells = pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
-    valid = pc.match_substring_regex(cells, f"^{NUMBER}$")
-    return np.asarray(pc.if_else(valid, cells, "nan").cast(pa.float64()))
+    distinct = pc.unique(cells)
+    plain = pc.replace_substring(pc.utf8_trim_whitespace(distinct), "−", "-")
+    valid = pc.match_substring_regex(plain, f"^{NUMBER}$")
+    numbers = pc.if_else(valid, plain, "nan").cast(pa.float64())
+    return np.asarray(numbers.take(pc.index_in(cells, distinct)))

@@ -1,9 +1,13 @@
 """Read CSV, TSV and fixed-width text."""
 
+import bz2
+import gzip
+import lzma
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -24,6 +28,7 @@ from reflowbench.dataio.table import (
 from reflowbench.errors import InputError
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]  # the last includes Latin-1
+COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 HEAD_LINES, FEWEST_HEAD_LINES = 200, 12
 HEAD_CHARACTERS = 1 << 18  # of long lines, a few are enough
 BLOCK_BYTES = 1 << 24  # also the longest line
@@ -32,7 +37,7 @@ CELLS_AT_ONCE = 1 << 15
 
 def read_text(path: Path, delimiter: str | None, decimal: str | None, header: bool | None) -> Table:
     name = str(path)
-    with pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else None) as stream:
+    with COMPRESSED.get(path.suffix.lower(), open)(path, "rb") as stream:
         start = stream.read(HEAD_CHARACTERS)
         values = len(re.findall(rb"\d[\d.eE+\0-]*(?:,\d+(?=[;\t]))?", start))
         check_size(name, values * path.stat().st_size // max(len(start), 1))

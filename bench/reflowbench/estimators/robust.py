@@ -3,24 +3,8 @@
 import torch
 from torch import Tensor
 
+from reflowbench.core.outliers import FAR, WILD, bulk
 from reflowbench.estimators.draw import Draw
-
-# A column's bulk lies between this quantile and its mirror image.
-TAIL = 0.02
-# In widths of the bulk: beyond these, a value sets no scale, and is not trained on.
-FAR, WILD = 2.5, 30
-
-
-def bulk(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's median, and the width of its bulk: about four sds of a Gaussian.
-
-    A column that seldom moves is given the typical column's width.
-    """
-    ordered = x[:: max(len(x) // 1024, 1)].T.contiguous().sort().values.T
-    edge = int(TAIL * len(ordered))
-    width = ordered[-1 - edge] - ordered[edge]
-    typical = width[width > 0].median() if width.any() else (ordered[-1] - ordered[0]).max()
-    return ordered[len(ordered) // 2], width.clamp_min(typical)
 
 
 def tamed(x: Tensor) -> Tensor:

@@ -42,5 +42,5 @@ def _columns(values: Tensor) -> Tensor:
     """Each column's quantiles 0, 0.05, ..., 1, then its share of zeros."""
     values = values.flatten(1)[:, :COLUMNS].double()
     levels = torch.linspace(0, 1, 21, dtype=torch.float64)
-    quantiles = values.quantile(levels, 0, interpolation="nearest")
+    quantiles = values.nanquantile(levels, 0, interpolation="nearest").nan_to_num()
     return torch.cat([quantiles, (values == 0).double().mean(0, keepdim=True)])

@@ -66,6 +66,15 @@ class Dataset(Plugin):
         image = ImageShape.of(self.image_shape())
         return image is not None and not image.is_tiny
 
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        """Where noise flows to one-hot groups: the first coordinate of each, and its size."""
+        return ()
+
+    def default_network(self) -> str:
+        if self.is_pictures:
+            return "unet"
+        return "tabular" if self.condition_width and not self.classes() else "preconditioned"
+
     @cached_property
     def condition_width(self) -> int:
         """The number of classes or of a condition's coordinates; 0 where there is no condition."""
@@ -119,8 +128,12 @@ class Dataset(Plugin):
         """Samples as pictures in [0, 1], (n, height, width) or (n, height, width, 3)."""
         if not (image := ImageShape.of(self.image_shape())):
             return None
-        real = self.snap(self.target(256, stream("shape")))
-        return image.for_display(((x - real.min()) / (real.max() - real.min())).clamp(0, 1))
+        low, high = self._pixel_range
+        return image.for_display(((x - low) / (high - low)).clamp(0, 1))
+
+    @cached_property
+    def _pixel_range(self) -> tuple[Tensor, Tensor]:
+        return self.snap(self.target(256, stream("shape"))).aminmax()
 
     def codec(self) -> Codec | None:
         """`restore` in a form that can be stored; None unless it scales and shifts each value."""

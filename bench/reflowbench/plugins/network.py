@@ -1,7 +1,7 @@
 """The contract of a network plugin."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import torch
@@ -27,6 +27,8 @@ class Inputs:
     """The number of training rows; None where fresh ones never run out."""
     image_shape: Sequence[int] | None = None
     """One sample's shape as the data have it, where samples are pictures."""
+    categories: Sequence[Sequence[int]] = ()
+    """Where noise flows to one-hot groups: the first coordinate of each, and its size."""
 
     @property
     def image(self) -> ImageShape | None:
@@ -45,6 +47,16 @@ class Examples:
     """With x0, the method's first pairs."""
     path_noise: float
     rng: torch.Generator
+
+    def of(self, coordinates: Tensor) -> "Examples":
+        """The same, in some of the coordinates."""
+        return replace(
+            self,
+            source=lambda n, rng: self.source(n, rng)[:, coordinates],
+            target=lambda n, rng: self.target(n, rng)[:, coordinates],
+            x0=self.x0[:, coordinates],
+            x1=self.x1[:, coordinates],
+        )
 
 
 class Network(Plugin):

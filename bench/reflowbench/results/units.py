@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from reflowbench.core.randomness import stream
@@ -41,14 +42,17 @@ class Units:
 
     @classmethod
     def read(cls, store: Store, key: str) -> "Units | None":
-        if (metadata := store.metadata("data", key)) is None:
+        if store.metadata("data", key) is None:
             return None
-        facts = json.loads(metadata["facts"]) | safetensors.torch.load(store.read("data", key))
+        tensors = safetensors.torch.load(store.read("data", key))
+        facts = json.loads(tensors.pop("facts").numpy().tobytes()) | tensors
         return cls(**facts | {"codec": facts["codec"] and Codec.from_dict(facts["codec"])})
 
     def write(self, store: Store, key: str) -> None:
-        tensors = {"sources": self.sources, "conditions": self.conditions}
         facts = {"from_noise": self.from_noise, "reading": self.reading}
-        metadata = {"facts": json.dumps(facts | {"codec": self.codec and self.codec.to_dict()})}
-        present = {name: x.contiguous() for name, x in tensors.items() if x is not None}
-        store.put("data", key, safetensors.torch.save(present, metadata))
+        text = json.dumps(facts | {"codec": self.codec and self.codec.to_dict()})
+        # As a tensor: the maps of a wide table would not fit in the file's header.
+        tensors = {"facts": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
+        rows = {"sources": self.sources, "conditions": self.conditions}
+        tensors |= {name: x.contiguous() for name, x in rows.items() if x is not None}
+        store.put("data", key, safetensors.torch.save(tensors, {"holds": "units"}))

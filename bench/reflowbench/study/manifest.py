@@ -94,12 +94,13 @@ def flow_entry(run: PlannedRun) -> dict[str, Any]:
 
 def about_dataset(dataset: Dataset) -> dict[str, Any]:
     images, split = dataset.images(torch.zeros(2, dataset.dimension)), splits_of(dataset)[1]
-    codec = dataset.codec()
+    columns = [*codec.by_name.values()] if (codec := dataset.codec()) else []
     return {
         "units": dataset.units(),
         "image_shape": None if images is None else list(images.shape[1:]),
         "columns": list(dataset.column_names()[:COLUMNS_NAMED]),
-        "kinds": list(codec.kinds[:COLUMNS_NAMED]) if codec else [],
+        "kinds": [column.kind for column in columns[:COLUMNS_NAMED]],
+        "notes": list(dataset.notes()),
         "rows": split and {part: len(split[part]) for part in PARTS},
     }
 

@@ -147,7 +147,8 @@ class Plan:
         steps = block.steps or self.study.steps
         suited = cache(partial(protocols, self.study.training, own, self.registry))
         axes = {
-            key: (suited(self.datasets[key].is_pictures), methods, steps) for key in dataset_keys
+            key: (suited(self.datasets[key].default_network()), methods, steps)
+            for key in dataset_keys
         }
         self._count += len(self.seeds) * sum(math.prod(map(len, own)) for own in axes.values())
         self._require_within_limit(self._count)

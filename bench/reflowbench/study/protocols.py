@@ -24,14 +24,13 @@ class Protocol:
 
 
 def protocols(
-    shared: Mapping[str, Any], own: Mapping[str, Any], registry: Registry, pictures: bool
+    shared: Mapping[str, Any], own: Mapping[str, Any], registry: Registry, default: str
 ) -> list[Protocol]:
     settings, found = {**shared, **own}, []
     swept = [
         key for key, value in settings.items() if isinstance(value, list | tuple) or key in own
     ]
     for training in trainings(settings):
-        default = "unet" if pictures else "preconditioned"
         networks = resolve_networks(training.network or default, registry)
         for network in networks:
             values = dict(training) | {"network": network_spec(network)}

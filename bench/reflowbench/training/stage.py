@@ -55,7 +55,8 @@ class Stage:
         limits = (source, None if self.method.teacher() else target, self.training.points)
         rows = min(filter(None, limits), default=None)
         widths = dataset.dimension, dataset.condition_width
-        return Inputs(*widths, self.method.takes_step, rows, dataset.image_shape())
+        layout = dataset.image_shape(), dataset.categories()
+        return Inputs(*widths, self.method.takes_step, rows, *layout)
 
     @property
     def fixed_steps(self) -> int | None:

@@ -16,7 +16,7 @@ from reflowbench.plugins.specs import Call, parse
 from reflowbench.results.format import FORMAT
 from reflowbench.results.migrations import format1_network, format2_network
 from reflowbench.results.migrations.format1_units import format1_data
-from reflowbench.results.migrations.format2_codec import OlderCodec
+from reflowbench.results.migrations.format2_codec import stored_codec
 from reflowbench.results.store import Store
 from reflowbench.results.units import Units
 from reflowbench.training.flow import NetworkModel
@@ -72,7 +72,7 @@ def units(
         return _format1_units(spec, data, given)
     if version == 2 and (metadata := store.metadata("data", key)):
         facts = json.loads(metadata["facts"]) | safetensors.torch.load(store.read("data", key))
-        return Units(**facts | {"codec": facts["codec"] and OlderCodec.from_dict(facts["codec"])})
+        return Units(**facts | {"codec": facts["codec"] and stored_codec(facts["codec"])})
     if version == 2 and parse(data["spec"]).name == "file":
         raise StoreError(f"{store.folder} has lost the units of its data. Run the study again.")
     return Units.read(store, key) or Units.of(dataset())

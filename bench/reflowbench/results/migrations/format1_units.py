@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.read import read
 from reflowbench.errors import InputError
-from reflowbench.results.migrations.format2_codec import OlderCodec
+from reflowbench.results.migrations.format2_codec import affine_codec
 
 Floats, Rows = NDArray[np.float64], NDArray[np.intp]
 
@@ -55,7 +56,7 @@ def _read(data: Any, role: str, options: dict[str, Any]) -> Table:
 
 def format1_data(
     options: dict[str, Any], dim: int, digest: str
-) -> tuple[OlderCodec, NDArray[np.float32] | None]:
+) -> tuple[Codec, NDArray[np.float32] | None]:
     """The flow's codec and, if it started from data, the source's held-out rows.
 
     `options` are the fields of the stored `file(...)` spec, and `digest` is its `data` hash.
@@ -79,7 +80,7 @@ def format1_data(
     if kept.sum() != dim or joblib.hash([*arrays[2:], *arrays[:2], unit]) != digest:
         raise changed
     source = arrays[3] if arrays[2:] else None
-    return OlderCodec.affine(centre, scale * kept, names, shape), source
+    return affine_codec(centre, scale * kept, names, shape), source
 
 
 def _sides(options: dict[str, Any]) -> list[tuple[Table, Rows]]:

@@ -1,0 +1,196 @@
+import math
+from collections.abc import Callable
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, silu
+
+from reflowbench import Inputs, Network
+from reflowbench.core.precision import autocast
+from reflowbench.dataio.transforms import HOT
+from reflowbench.networks._gaussian_fit import GaussianFit, stretching
+from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
+from reflowbench.plugins.network import Examples, Optimiser
+
+COSINES = 8
+# Waves along each number, in radians an sd. They let the network tell near values apart.
+WAVES, MOST_WAVES, WAVE_NUMBERS = 8, 128, (1, 12)
+FADING = 6
+# Inputs saturate at this many sds, so that a far point is not thrown to infinity.
+BOUND = 4.0
+# Categories end in clouds of this sd around their corners, so the field is finite at t = 1.
+BLUR = 0.01
+# A one-step model must pick a category from the noise alone, which takes steep logits.
+LOGIT_GAIN = 4.0
+
+Head = Callable[[Tensor], Tensor]
+"""From the last hidden layer to the velocity of some coordinates."""
+
+
+class Tabular(Network):
+    """For tables and conditions: gated residual blocks, with a softmax for each category."""
+
+    width: PositiveInt | None = None
+    depth: PositiveInt = 3
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+
+    stackable: ClassVar[bool] = True
+    default_optimiser: ClassVar[Optimiser] = "muon"
+
+    def settings(self, inputs: Inputs) -> dict[str, object]:
+        return {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}
+
+    def learning_rate(self, inputs: Inputs) -> float:
+        return 0.006 * min(128 / self._width(inputs), 1)
+
+    def build(self, inputs: Inputs) -> nn.Module:
+        return _Blocks(inputs, self._width(inputs), self.depth, self._dropout(inputs))
+
+    def fit(self, module: nn.Module, examples: Examples) -> None:
+        assert isinstance(module, _Blocks)
+        module.fit(examples)
+
+    def _width(self, inputs: Inputs) -> int:
+        return self.width or (64 if inputs.dim + inputs.conditions <= 4 else 128)
+
+    def _dropout(self, inputs: Inputs) -> float:
+        return dropout_for(inputs.rows) if self.dropout is None else self.dropout
+
+
+class _Blocks(nn.Module):
+    """It works on the coordinates in another order: first the numbers, then the categories."""
+
+    order: Tensor
+    back: Tensor
+    frequencies: Tensor
+    amplitude: Tensor
+
+    def __init__(self, inputs: Inputs, width: int, depth: int, dropout: float) -> None:
+        super().__init__()
+        hot = [start + i for start, size in inputs.categories for i in range(size)]
+        plain = sorted(set(range(inputs.dim)) - set(hot))
+        self.sizes, self.dropout = [len(plain), len(hot)], dropout
+        self.register_buffer("order", torch.tensor(plain + hot), persistent=False)
+        self.register_buffer("back", self.order.argsort(), persistent=False)
+        self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)
+        self.numbers = _Numbers(len(plain), width) if plain else None
+        sizes = [size for _, size in inputs.categories]
+        self.categories = _Categories(sizes, width) if hot else None
+
+        waves = min(WAVES, MOST_WAVES // max(len(plain), 1))
+        numbers = torch.logspace(*map(math.log10, WAVE_NUMBERS), waves)
+        self.waves = nn.Parameter(numbers[:, None].repeat(1, len(plain)))
+        amplitude = min((inputs.rows or AMPLE_ROWS) / AMPLE_ROWS, 1) ** 0.5
+        self.register_buffer("amplitude", torch.tensor(amplitude))
+        seen = inputs.dim + len(hot) + 2 * waves * len(plain) + COSINES + 1 + inputs.conditions
+        self.first = nn.Linear(seen, width)
+        self.by_step = zeroed(nn.Linear(COSINES, width, bias=False)) if inputs.step else None
+        self.ups = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(depth))
+        self.downs = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(depth))
+
+    def fit(self, examples: Examples) -> None:
+        if self.numbers:
+            plain = self.order[: self.sizes[0]]
+            self.numbers.fit(examples.of(plain))
+        if self.categories:
+            self.categories.fit(examples.of(self.order[self.sizes[0] :]))
+
+    def forward(
+        self, x: Tensor, t: Tensor, step: Tensor | None = None, condition: Tensor | None = None
+    ) -> Tensor:
+        plain, hot = x.index_select(1, self.order).split(self.sizes, 1)
+        seen = [(t * self.frequencies).cos(), (1.01 - t).log() / 2]
+        heads = []
+        if self.numbers:
+            standard, finish = self.numbers(plain, t, step)
+            bounded = standard * (standard.square() + BOUND**2).rsqrt() * BOUND
+            phases = ((bounded * t)[:, None] * self.waves).flatten(1)
+            amplitude = self.amplitude if step is None else self.amplitude * (-FADING * step).exp()
+            seen += [bounded, torch.cat([phases.sin(), phases.cos()], 1) * (amplitude * t)]
+            heads.append(finish)
+        if self.categories:
+            guess, finish = self.categories(hot, t, step)
+            seen += [hot * (1 - t), guess]
+            heads.append(finish)
+        hidden = self.first(torch.cat(seen if condition is None else [*seen, condition], 1))
+        if step is not None and self.by_step:
+            hidden = hidden + self.by_step((step * (self.frequencies / 4 + 0.5)).sin())
+        with autocast(x.device):
+            for up, down in zip(self.ups, self.downs, strict=True):
+                units, gates = up(layer_norm(hidden, hidden.shape[-1:])).chunk(2, 1)
+                hidden = hidden + down(dropped(units * silu(gates), self.dropout * self.training))
+        hidden = layer_norm(hidden, hidden.shape[-1:])
+        return torch.cat([finish(hidden) for finish in heads], 1).index_select(1, self.back)
+
+
+class _Numbers(nn.Module):
+    """The flow of a Gaussian fit, with a shift and a gain for each column."""
+
+    means: Tensor
+    moments: Tensor
+
+    def __init__(self, dim: int, width: int) -> None:
+        super().__init__()
+        self.gaussian, self.head = GaussianFit(dim), zeroed(nn.Linear(width, 2 * dim))
+        self.register_buffer("means", torch.zeros(2, dim))
+        self.register_buffer("moments", torch.ones(3, dim))
+
+    def fit(self, examples: Examples) -> None:
+        gaussian = self.gaussian
+        gaussian.fit(examples)
+        self.means.copy_(gaussian.means @ gaussian.inverse)
+        self.moments.copy_(gaussian.moments @ gaussian.inverse.square())
+
+    def forward(self, x: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Head]:
+        velocity = self.gaussian(x, t, step)[1] @ self.gaussian.inverse
+        inverse_sd = stretching(self.moments, t, None)[0]
+        standard = (x - torch.cat([1 - t, t], 1) @ self.means) * inverse_sd
+        scale = (self.moments[0] * self.moments[2]).sqrt() * inverse_sd
+
+        def finish(hidden: Tensor) -> Tensor:
+            shift, gain = self.head(hidden).chunk(2, 1)
+            return velocity + scale * (shift + gain * standard.clamp(-2 * BOUND, 2 * BOUND))
+
+        return standard, finish
+
+
+class _Categories(nn.Module):
+    """The exact flow of each category alone, whose logits the network corrects."""
+
+    members: Tensor
+    moments: Tensor
+    prior: Tensor
+
+    def __init__(self, sizes: list[int], width: int) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.head = zeroed(nn.Linear(width, sum(sizes) + len(sizes)))
+        members = torch.eye(len(sizes)).repeat_interleave(torch.tensor(sizes), 1)
+        self.register_buffer("members", members, persistent=False)
+        self.register_buffer("moments", torch.tensor([[1], [0], [BLUR**2]]))
+        self.register_buffer("prior", torch.zeros(sum(sizes)))
+
+    def fit(self, examples: Examples) -> None:
+        shares = examples.target(8192, examples.rng).mean(0) / HOT
+        self.prior.copy_(shares.clamp_min(1e-4).log())
+        self.moments.add_(examples.path_noise**2)
+
+    def forward(self, x: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Head]:
+        inverse_sd, gain = stretching(self.moments, t, step)
+        evidence = torch.addcmul(self.prior, x, HOT * t * inverse_sd**2)
+
+        def finish(hidden: Tensor) -> Tensor:
+            shift, sharpness = self.head(hidden).split(self.members.shape[::-1], 1)
+            logits = evidence + shift + LOGIT_GAIN * (sharpness @ self.members) * x
+            end = HOT * self._softmax(logits)
+            return end + gain * inverse_sd * (x - t * end)
+
+        return HOT * (self._softmax(evidence) - self.prior.exp()), finish
+
+    def _softmax(self, logits: Tensor) -> Tensor:
+        top = torch.cat([x.amax(1, keepdim=True) for x in logits.detach().split(self.sizes, 1)], 1)
+        # An underflowing exp is many times slower.
+        weights = (logits - top @ self.members).clamp_min(-30).exp()
+        return weights / (weights @ self.members.T @ self.members)

@@ -1,0 +1,70 @@
+"""The network for tables and conditions, against laws that are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import reflowbench as rb
+from reflowbench.core.ode import clustered_times, end_point
+from reflowbench.core.randomness import stream
+from reflowbench.estimators.draw import Draw
+from reflowbench.evaluation.paths import converge
+from reflowbench.plugins.network import Examples
+
+CPU = torch.device("cpu")
+SHARES = {"a": 0.6, "b": 0.3, "c": 0.1}
+
+
+def linked():
+    """The sign of x gives away whether the label is a."""
+    rng = np.random.default_rng(0)
+    label = rng.choice(list(SHARES), 3000, p=list(SHARES.values()))
+    return rb.data(pd.DataFrame({"label": label, "x": rng.normal(4 - 8 * (label == "a"))}))
+
+
+def solved(flow, x0, condition=None):
+    return end_point(flow.field(condition), x0, "midpoint", clustered_times(12))
+
+
+def test_untrained_it_draws_a_category_exactly_and_the_solve_converges(stage):
+    own = stage("mean_flow", data := linked(), network="tabular")
+    model, rng = own.model().requires_grad_(False), stream(0)
+    x0, x1 = data.source(8000, rng), data.target(8000, rng)
+    own.network.fit(model.module, Examples(data.source, data.target, x0, x1, 0, rng))
+    solve = converge(model, x0[:2000], 1, 0.003)
+    assert solve.change <= 0.003
+    shares = solve.fine.end[:, :3].argmax(1).bincount() / 2000
+    assert shares.tolist() == pytest.approx(list(SHARES.values()), abs=0.035)
+    for t, step in ((1.0, 0.0), (0.0, 1.0), (0.999, 0.001)):
+        assert model(30 * x0, t, step).isfinite().all()
+
+
+@pytest.mark.parametrize("method", ["distil", "shortcut(base=exact_ot)"])
+def test_one_step_gives_categories_with_their_numbers(method, stage, trained):
+    own = stage(method, data := linked(), steps=400, network="tabular", optimiser="muon")
+    flow = own.flow(trained(own), CPU)
+    x1 = flow.sample(Draw(data.source(2000, stream(0))), flow.chosen(1))[0].points
+    label, x = data.restore(x1).T
+    assert (label.long().bincount() / 2000).tolist() == pytest.approx([*SHARES.values()], abs=0.07)
+    assert ((label == 0) == (x < 0)).float().mean() > 0.9
+
+
+def test_a_posterior_given_a_count_with_a_long_tail(stage, trained):
+    rng = np.random.default_rng(0)
+    theta = rng.normal(2, 3, 4000)
+    data = rb.data(pd.DataFrame({"theta": theta, "n": rng.poisson(np.exp(theta))}), condition="n")
+    own = stage("independent", data, steps=500, network=data.default_network(), optimiser="muon")
+    given = torch.from_numpy(data.codec().condition.encode([[10.0]])).expand(2000, -1)
+    samples = data.restore(solved(own.flow(trained(own), CPU), data.source(2000, stream(0)), given))
+    grid = np.linspace(-2, 6, 2000)
+    weights = np.exp(10 * grid - np.exp(grid) - (grid - 2) ** 2 / 18)
+    mean = np.average(grid, weights=weights)
+    sd = np.average((grid - mean) ** 2, weights=weights) ** 0.5
+    assert [samples.mean(), samples.std()] == pytest.approx([mean, sd], abs=0.12)
+
+
+def test_it_is_the_default_for_tables_alone():
+    values = np.random.default_rng(0).normal(size=(100, 2))
+    given = (values, pd.DataFrame(values, columns=["a", "b"]))
+    assert [rb.data(x).default_network() for x in given] == ["preconditioned", "tabular"]
