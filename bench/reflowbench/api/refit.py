@@ -39,6 +39,9 @@ class _AllRows(FiniteDataset):
     def image_shape(self) -> tuple[int, ...] | None:
         return self.whole.image_shape()
 
+    def categories(self) -> tuple[tuple[int, int], ...]:
+        return self.whole.categories()
+
     def classes(self) -> tuple[str, ...]:
         return self.whole.classes()
 

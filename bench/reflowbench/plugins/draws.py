@@ -15,6 +15,7 @@ CLASS_DRAWS = 2**17
 VALUES_HELD = 2**23
 # What a method may ask of real data, besides draws and plain values.
 DESCRIPTIONS = (
+    "categories",
     "classes",
     "column_names",
     "image_shape",
