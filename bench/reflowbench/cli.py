@@ -83,11 +83,15 @@ def run(
 def report(
     folders: Annotated[list[Path] | None, Argument(help="[default: results/quick]")] = None,
     out: Annotated[Path | None, Option(help="Where to write. [default: the first folder]")] = None,
+    methods: Annotated[
+        list[str] | None,
+        Option("-m", "--method", help="A method for the figures to show, as SPEC or SPEC=LABEL."),
+    ] = None,
 ) -> None:
     """Write report.html, report.md, tables/ and figures/ from one or more results folders."""
     from reflowbench.report.build import build_report
 
-    print(f"Report: {build_report(folders or [default_folder('quick')], out)}")
+    print(f"Report: {build_report(folders or [default_folder('quick')], out, methods or ())}")
 
 
 @app.command()

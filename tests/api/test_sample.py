@@ -88,6 +88,22 @@ def test_with_no_method_the_verdicts_is_taken_and_named(run_here, capsys):
     assert "Using exact_ot(batch=256) at NFE 1" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("methods", [["independent"], ["independent", "exact_ot(batch=4)"]])
+def test_a_barred_run_is_never_the_default_and_every_flag_is_said(run_here, capsys, methods):
+    out = run_here(methods=methods).out
+    table = pd.read_csv(out / "metrics.csv")
+    table.assign(flags="copies").to_csv(out / "metrics.csv", index=False)
+    for call in (rb.sample, rb.load, rb.refit):
+        with pytest.raises(InputError, match=r"flagged copies.*name it with -m"):
+            call(out)
+    rb.load(out, "independent")
+    assert "independent is flagged copies: samples lie closer" in capsys.readouterr().err
+    flags = np.where(table["method"] == methods[-1], "strays", "copies")
+    table.assign(flags=flags).to_csv(out / "metrics.csv", index=False)
+    assert rb.load(out).method == methods[-1]
+    assert f"{methods[-1]} is flagged strays" in capsys.readouterr().err
+
+
 def test_equal_specs_find_the_same_run(run_here):
     out = run_here(methods="sliced(directions=[8,2])").out
     specs = ["sliced", "sliced(directions=8)", "sliced(batch=256)", "sliced(directions=2)"]

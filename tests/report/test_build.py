@@ -14,16 +14,19 @@ import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
 from rich.console import Console
+from typer.testing import CliRunner
 
+from reflowbench.cli import app
 from reflowbench.errors import InputError, StoreError
 from reflowbench.report.build import build_report
-from reflowbench.report.document import table
+from reflowbench.report.contents import compose
+from reflowbench.report.document import Grid, Table, Text, table
 from reflowbench.report.formats import csv, latex
 from reflowbench.report.merge import merge
 from reflowbench.report.terminal import print_summary
+from reflowbench.report.wording import Origin, sample_command
 from reflowbench.results.reader import read_results
-from reflowbench.verdicts.contest import judge
-from reflowbench.verdicts.wording import Origin, sample_command
+from reflowbench.verdicts.rule import judge
 
 FORMAT1 = Path(__file__).parents[1] / "fixtures/format1"
 FIGURES = {"verdict", "headline", "batch", "dimension", "round", "nfe"}
@@ -45,7 +48,7 @@ def test_every_figure_is_written_twice_under_a_safe_name(report):
         stems = {path.stem for path in report.glob(f"figures/*.{suffix}")}
         assert stems > FIGURES
         kinds = Counter(stem.split("_")[0] for stem in stems - FIGURES)
-        assert kinds == {"compute": 3, "nfe": 3, "paths": 1, "samples": 1, "columns": 1}
+        assert kinds == {"compute": 4, "nfe": 4, "paths": 1, "samples": 1, "columns": 1}
         assert all(stem.isidentifier() and stem.isascii() for stem in stems)
 
 
@@ -91,14 +94,14 @@ def test_exported_numbers_are_the_means_and_intervals_of_the_metrics(report):
     assert row["straightness S"] == pytest.approx(seeds.mean(), 1e-4)
     assert row["straightness S ±"] == pytest.approx(4.30265 * seeds.sem(), 1e-4)
     ages = pd.read_csv(report / "tables/columns.csv").query("column == 'age'")
-    assert list(ages["values"][:2]) == ["real", "reflow(rounds=1), 1 step"]
+    assert list(ages["values"][:2]) == ["real", "reflow(rounds=1), 1 call"]
     assert list(ages["50%"][:2]) == [25, 30]
 
 
 def test_markdown_keeps_names_as_text_and_says_what_is_missing(report, hostile):
     page = MarkdownIt().enable("table").render((report / "report.md").read_text(encoding="utf-8"))
     assert f"<td>{html.escape(hostile)}</td>" in page
-    assert "63 of 65 cells (one method and seed on one data set) finished; 2 failed." in page
+    assert "66 of 68 cells (one method and seed on one data set) finished; 2 failed." in page
     assert "<i>" not in page
 
 
@@ -129,7 +132,7 @@ def test_latex_spells_out_only_a_users_unknown_characters(report):
 
 def test_latex_sets_the_best_in_bold_and_flags_beside_their_scores(report):
     text = (report / "tables/scores.tex").read_text()
-    rows = {line.split(" & ")[0]: line.split(" & ")[1:4] for line in text.splitlines()}
+    rows = {line.split(" & ")[0]: line.split(" & ")[2:6] for line in text.splitlines()[::-1]}
     assert [name for name, cells in rows.items() if cells and "bf" in cells[0]] == [
         "reflow(rounds=1)"
     ]
@@ -171,11 +174,19 @@ assert "torch" not in sys.modules
 def test_one_cell_replaces_a_larger_report_and_spares_other_files(report, study, tmp_path):
     out = shutil.copytree(report, tmp_path / "out")
     (out / "figures/mine.png").write_text("mine")
-    folder = study.run("only", "coupling", [0.5]).write(tmp_path / "one")
+    folder = study.run("only", "only", [0.5]).write(tmp_path / "one")
     assert build_report(str(folder), str(out)) == out / "report.html"
     stems = {path.stem for path in out.glob("figures/*")}
     assert stems == {"mine", "verdict", "nfe_toy_d2", "compute_toy_d2"}
     assert "nothing to compare" in (out / "tables/verdict.csv").read_text()
+
+
+def test_the_command_shows_the_methods_asked_for_under_their_labels(study, tmp_path):
+    folder = study.run("a(k=1)", "a", [1]).run("b", "b", [1.5], flags="strays").write(tmp_path)
+    for label in ("Theirs", "Ours (k=1)"):
+        assert CliRunner().invoke(app, ["report", str(folder), "-m", f"b={label}"]).exit_code == 0
+        page = (folder / "report.md").read_text(encoding="utf-8")
+        assert f"Flagged: {label} (strays). Only in the tables: a(k=1)." in page
 
 
 def test_a_format_1_folder_is_reported_and_says_what_stands_in(tmp_path):
@@ -188,13 +199,13 @@ def test_a_format_1_folder_is_reported_and_says_what_stands_in(tmp_path):
 
 def test_a_measured_flow_is_reported_from_its_table_with_no_verdict(study, tmp_path):
     nothing = dict.fromkeys(["seconds", "seconds_sample", "seconds_pair", "seconds_train"], 0)
-    study.run("mine", "neither", [0.5], flags="moments", budget=None, total_steps=0, **nothing)
+    study.run("mine", "plain", [0.5], flags="moments", budget=None, total_steps=0, **nothing)
     study.manifest["command"] = "measure"
     measured = pd.read_csv(study.write(tmp_path / "saved") / "metrics.csv")
     page = build_report(measured, tmp_path / "out").read_text(encoding="utf-8")
     for text in (page, words(summary(study.results()))):
-        assert "mine scores 0.5 at 1 step" in text
-        assert "flagged: moments" in text
+        assert "mine scores 0.5 at 1 call" in text
+        assert "mine is flagged moments: the generated mean" in text
         assert "reflowbench sample" not in text
     with pytest.raises(InputError, match="out="):
         build_report(measured)
@@ -215,32 +226,39 @@ def test_a_folder_without_results_is_refused_and_left_alone(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_summary_fits_80_columns_and_says_each_thing_once(rich_study):
+def test_the_summary_of_several_cases_is_a_grid_with_the_warnings(rich_study):
     text = summary(rich_study.results())
-    assert all(len(line) <= 80 or line.startswith("Next: ") for line in text.splitlines())
-    assert "…" not in text
+    assert all(len(line) <= 80 for line in text.splitlines())
+    assert re.search(r"toy, d = 2 +reflow +reflow +", text)
     for once in (
-        "toy, d = 2 (floor 0.01, Gaussian 4;",
-        "Provisional, because seeds of reflow(rounds=2) failed.",
-        "What to use at 1 step, on 3 data sets: “reflow” on 3.",
-        "flag strays: some samples lie far",
-        "exact_ot: What exact_ot does",
-        "Next: reflowbench sample 'my results' -d 'toy(dim=2)' -m 'reflow(rounds=1)' --nfe 1",
+        "Next: reflowbench report 'my results'",
         "no flow does better than leaving the source rows unmoved at time 1 (",
         "every flow stays far from the floor at time 2 (",
-        *("<i>boom</i> [/x]", "too big", " cells "),
+        *("* Provisional", "<i>boom</i> [/x]", "too big", " cells "),
     ):
         assert words(text).count(once) == 1, once
 
 
+def test_the_summary_of_one_case_is_a_dozen_lines_and_says_a_shared_doubt_once(study):
+    study.run("plain", "plain", [1.5] * 2).run("ot", "ot", [0.2] * 2, most_calls=2)
+    study.run("mine", "mine", [1.9] * 2).manifest["user_methods"] = ["mine"]
+    lines = summary(study.results()).splitlines()
+    assert len(lines) <= 14
+    assert "mine scores 1.9 at 1 call, 1.9 at 2 calls, 1.9 at 4 calls, 1.9 at 32 calls." in lines
+    assert "At 4 calls, use ot with euler in 2 calls." in lines
+    assert "  ot wins. It has score 0.2; plain has score 1.5." in lines
+    assert lines.count("Provisional, because it rests on 2 seeds.") == 1
+    assert lines[-1] == "Next: reflowbench sample 'my results' -m ot --nfe 1 --out new.csv"
+
+
 def test_a_study_with_the_score_alone_shows_nothing_empty(study, tmp_path):
     for dim in (16, 784):
-        study.run("plain", "neither", [3, 3.1], dim=dim)
-        study.run("again", "reflow", [1, 1.1], dim=dim, round=1, teacher="plain")
-        study.run("ot(batch=16)", "coupling", [2, 2.1], dim=dim)
+        study.run("plain", "plain", [3, 3.1], dim=dim)
+        study.run("reflow", "reflow", [1, 1.1], dim=dim, round=1, teacher="plain")
+        study.run("ot(batch=16)", "ot", [2, 2.1], dim=dim)
     page = build_report(study.write(tmp_path)).read_text(encoding="utf-8")
     tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
-    assert set(tables) == {"verdict", "evidence", "scores", "headline", "time"}
+    assert set(tables) == {"verdict", "evidence", "scores", "samplers", "headline", "time"}
     assert not any(table.isna().all().any() for table in tables.values())
     kinds = {path.stem.partition("_toy")[0] for path in tmp_path.glob("figures/*")}
     assert kinds == {"verdict", "headline", "compute", "nfe"}
@@ -248,12 +266,29 @@ def test_a_study_with_the_score_alone_shows_nothing_empty(study, tmp_path):
         assert not re.search(r"\b(nan|None|not finite|straightness|[CS]:)", text)
 
 
-def test_where_flags_block_a_decision_the_summary_advises_nothing_and_gives_the_remedy_once(study):
-    study.run("plain", "neither", [1.5] * 3).run("ot", "coupling", [0.2] * 3, flags="misfit")
-    text = words(summary(study.results()))
-    assert "At 1 step, the pick without flags is plain. Cannot tell, since flags leave out" in text
-    assert "Score 1.5, against 0.2 for “coupling”." in text
-    assert (text.count("Train for longer"), text.count("Left out for flags: ot (misfit)")) == (1, 1)
+def test_tables_give_the_steps_taken_the_samplers_chosen_and_the_calls_needed(report, hostile):
+    scores = pd.read_csv(report / "tables/scores.csv").query("d == 64").set_index("method")
+    assert list(scores.loc["exact_ot(batch=256)", ["budget", "steps"]]) == [100, 41]
+    assert r"exact\_ot(batch=256) & 41 &" in (report / "tables/scores.tex").read_text()
+    # The level over the cube of the calls has to fall within the margin, 0.02.
+    assert list(scores.loc[["independent", "reflow(rounds=1)"], "calls needed"]) == [16, 4]
+    samplers = pd.read_csv(report / "tables/samplers.csv").set_index(["d", "method"])
+    row = samplers.sort_index().loc[2, hostile].set_index("calls allowed").loc[2]
+    assert row["chosen"] == "my_rule(a=1) × 1; euler × 2"
+    assert row["Euler's score"] == pytest.approx(2 * row["score"] - 0.05, 0.001)
+    assert row["Euler's error"] == pytest.approx(5 / 60, 0.05)
+
+
+def test_only_the_case_with_equal_steps_is_said_to_have_them(study):
+    for method in ("a", "b"):
+        study.run(method, method, [1] * 3).run(method, method, [1] * 3, dim=3, budget=None)
+    document = compose(study.results(), "out")
+    (verdicts,) = (block for block in document.every(Table) if block.name == "verdict")
+    assert {(row["d"], row["equal"]) for row in verdicts.records} == {(2, "compute"), (3, "steps")}
+    (grid,) = document.every(Grid)
+    assert [said.choices[0].caveats for said in grid.answers] == [[], ["unequal compute"]]
+    text = next(block.text for block in document.every(Text) if block.name == "protocol")
+    assert "d = 2 (16 s of counted compute); toy, d = 3 (100 training steps a stage)" in text
 
 
 def test_a_latex_page_breaks_between_cases_and_a_spec_after_a_bracket():
@@ -265,10 +300,13 @@ def test_a_latex_page_breaks_between_cases_and_a_spec_after_a_bracket():
 
 
 def test_folders_merge_with_each_cell_once(study):
-    other = copy.deepcopy(study).run("a", "reflow", [1.9, 1.9, 1.3]).run("b", "coupling", [0.1] * 3)
+    other = copy.deepcopy(study).run("a", "reflow", [1.9, 1.9, 1.3]).run("b", "ot", [0.1] * 3)
     study.run("a", "reflow", [1.1, 1.2]).fail("a", 2)
     merged = merge({"one": study.results(), "two": other.results()})
-    for rows, column in ((merged.metrics.query("nfe == 1"), "value"), (merged.curves, "score")):
+    for rows, column in (
+        (merged.metrics.query("nfe == 1 and metric == 'score'"), "value"),
+        (merged.curves, "score"),
+    ):
         found = rows.query("method == 'a'").groupby("seed")[column].agg(set)
         assert list(found) == [{1.1}, {1.2}, {1.3}]
     assert (merged.manifest["failures"], merged.manifest["cells"]) == ([], 6)
@@ -291,7 +329,7 @@ def test_folders_merge_with_each_cell_once(study):
 def test_folders_that_measure_different_things_are_refused(study, tmp_path, change, cause):
     study.manifest |= {"methods": {"a": "x"}, "study": {"training": {"width": 64}}}
     study.manifest["datasets"] = [{"dataset": "toy", "dim": 2, "fingerprint": "x"}]
-    first = study.run("a", "coupling", [1]).write(tmp_path / "one")
+    first = study.run("a", "ot", [1]).write(tmp_path / "one")
     study.manifest |= change
     with pytest.raises(InputError, match=cause):
         build_report([first, study.write(tmp_path / "two")])

@@ -33,16 +33,16 @@ def place(image, zoom, picture):
     ("shape", "zoom", "methods"), [((28, 28, 1), 2, 5), ((32, 32, 3), 2, 2), ((48, 64, 3), 1, 6)]
 )
 def test_images_keep_their_pixels_and_each_noise_its_column(study, tmp_path, shape, zoom, methods):
-    sets = np.random.default_rng(0).integers(0, 250, (methods, 5, 8, *shape), np.uint8)
+    sets = np.random.default_rng(0).integers(0, 250, (methods, 6, 8, *shape), np.uint8)
     for method, own in enumerate(sets / 255):
-        drawn = {"real": own[0], "images": own[1:4], "nearest": own[4]}
+        drawn = {"real": own[0], "images": own[1:5], "nearest": own[5]}
         study.run(str(method), str(method), [1]).pictures["toy", 2, "", str(method), 100] = drawn
     results = read_results(study.write(tmp_path))
     (case,) = gather(results)
     with theme():
         (figure,) = pictures(results, case, {run.method: run for run in case.runs}, {})
     picture, (first, *_, last) = pixels(figure), sets
-    assert picture.shape[0] < 800
+    assert picture.shape[0] < 950
     assert figure.pixels_wide == picture.shape[1] <= 1080
     assert place(first[0, 2], zoom, picture)
     for drawn in (first, last):
@@ -53,9 +53,9 @@ def test_images_keep_their_pixels_and_each_noise_its_column(study, tmp_path, sha
 @pytest.fixture
 def headline(study):
     jitter = np.array([1, 1.01, 0.99])
-    study.run("again", "reflow", jitter[::-1], round=1)
+    study.run("again", "again", jitter[::-1], round=1)
     for power in range(2, 17, 2):
-        study.run(f"ot(batch={2**power})", "coupling", jitter * (0.5 if power in (12, 14) else 2))
+        study.run(f"ot(batch={2**power})", "ot", jitter * (0.5 if power in (12, 14) else 2))
     with theme():
         return overview.matching_batches(list(find_matches(gather(study.results())[0])))
 
@@ -64,7 +64,7 @@ def test_the_headline_colours_each_batch_by_who_is_ahead(headline):
     picture = pixels(headline)[40:].astype(int)
     reflow, ot = (
         np.flatnonzero((abs(picture - np.multiply(to_rgb(colour), 255)) < 9).all(-1).any(0))
-        for colour in (overview.TILES[f"{who} is better"].colour for who in ("reflow", "OT"))
+        for colour in overview.TILES[::3]
     )
     assert len(reflow) / len(ot) == pytest.approx(6 / 2, 0.05)
     assert reflow.min() < ot.min() < ot.max() < reflow.max()

@@ -4,24 +4,27 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from reflowbench.errors import InputError
 from reflowbench.report import explorer
 from reflowbench.report.answer import between_times
 from reflowbench.report.document import show
 from reflowbench.report.figures import sweeps, views
 from reflowbench.report.figures.scales import fit_scale
 from reflowbench.report.match import find_matches
+from reflowbench.report.selection import featured, names_asked, remarks
 from reflowbench.report.tables import flows, sampling
-from reflowbench.verdicts.contest import judge
-from reflowbench.verdicts.estimates import Estimate, estimate, number
+from reflowbench.report.words import number
+from reflowbench.verdicts.estimates import Estimate, estimate
+from reflowbench.verdicts.rule import judge
 from reflowbench.verdicts.runs import gather
 
 
 def test_an_interval_is_students_and_a_diverged_seed_voids_it():
     assert estimate([1, 2, 3]).margin == pytest.approx(4.30265 / 3**0.5)
-    assert str(estimate([1, 2, 3])) == "2 ± 2.5"
-    assert str(Estimate(14.9612, 0.032)) == "14.96 ± 0.032"
-    assert str(estimate([1.5])) == "1.5"
-    assert str(estimate([1, 2, math.inf])) == "not finite"
+    assert show(estimate([1, 2, 3])) == "2 ± 2.5"
+    assert show(Estimate(14.9612, 0.032)) == "14.96 ± 0.032"
+    assert show(estimate([1.5])) == "1.5"
+    assert show(estimate([1, 2, math.inf])) == "not finite"
 
 
 def test_numbers_keep_their_magnitude():
@@ -40,39 +43,33 @@ def test_other_lengths_and_floors_are_not_averaged_in(study):
     assert case.runs[0].seconds == 16, "a plugin cannot record its own compute"
 
 
-def test_a_cases_charts_draw_one_run_for_each_approach(study):
-    study.run("plain", "neither", [3.0], curve={4: 2, 8: -1, 16: 0})
-    study.run("ot(batch=4)", "coupling", [2.0]).run("ot(batch=64)", "coupling", [1.0])
-    study.run("student", "reflow + distil", [0.5], rows={"1": ("own", 1)})
+def test_a_cases_charts_draw_the_best_so_far_and_euler_beside_the_chosen_sampler(study):
+    euler = {("score", "euler", 1): 9, ("score", "euler", 4): 5, ("score", "reference"): 2}
+    study.run("plain", "plain", [3.0], curve={4: 2, 8: -1, 16: 0}, values=lambda _: euler)
+    study.run("student", "student", {1: [0.5]})
     ((case, verdicts),) = judge(study.results()).items()
+    runs = featured(case, verdicts, {})
 
-    runs = views.featured(case, verdicts)
+    def drawn(panel):
+        return {label: [(x, y.mean) for x, y in points] for label, points in panel.series.items()}
 
-    def drawn(chart):
-        series = chart.panels[0].series.items()
-        return {label: [(x, y.mean) for x, y in points] for label, points in series}
-
-    assert drawn(views.against_compute(case, verdicts, runs))["neither"] == [
-        (4, 5),
-        (8, 2),
-        (16, 2),
+    first = views.against_compute(case, verdicts, runs).panels[0]
+    assert drawn(first)["plain"] == [(4, 5), (8, 2), (16, 2)]
+    assert list(map(drawn, views.against_nfe(case, verdicts, runs).panels)) == [
+        {"plain": [(1, 3), (2, 3), (4, 3), (32, 3)], "student": [(1, 0.5)]},
+        {"plain": [(1, 9), (4, 5), (12, 2)]},
     ]
-    assert drawn(views.against_nfe(case, verdicts, runs)) == {
-        "neither": [(1, 3), (4, 3), (12, 3)],
-        "coupling": [(1, 1), (4, 1), (12, 1)],
-        "reflow + distil": [(1, 0.5)],
-    }
 
 
 def test_sweeps_follow_one_series_from_its_own_start(study):
     def add(method, value, approach, **more):
         study.cell(method, 0, {"straightness": value}, approach, **more)
 
-    add("plain", 8, "neither")
-    add("ot(batch=4)", 4, "coupling")
-    add("ot(batch=16)", 2, "coupling")
-    add("ot(batch=16, cost=cosine)", 7, "coupling")
-    add("r(rounds=1)", 5, "reflow", round=1, teacher="plain")
+    add("plain", 8, "independent")
+    add("ot(batch=4)", 4, "ot")
+    add("ot(batch=16)", 2, "ot")
+    add("ot(batch=16, cost=cosine)", 7, "ot")
+    add("r(rounds=1)", 5, "r", round=1, teacher="plain")
     add("r(ot, rounds=1)", 1, "coupling + reflow", round=1, teacher="ot(batch=16)")
     add("r(ot, rounds=2)", 0.5, "coupling + reflow", round=2, teacher="r(ot, rounds=1)")
     for chart, xs in ((sweeps.against_batch, [1, 4, 16]), (sweeps.against_round, [0, 1, 2])):
@@ -82,26 +79,45 @@ def test_sweeps_follow_one_series_from_its_own_start(study):
 
 @pytest.mark.parametrize(("reflow", "batch"), [(9, "1"), (3, "16"), (1, "none up to 16")])
 def test_the_smallest_batch_that_matches_reflow(study, reflow, batch):
-    study.cell("plain", 0, {"straightness": 8}, "neither")
+    study.cell("plain", 0, {"straightness": 8}, "independent")
     study.cell("ot(batch=4)", 0, {"straightness": 4}).cell("ot(batch=16)", 0, {"straightness": 2})
-    study.cell("again", 0, {"straightness": reflow}, "reflow", round=1)
+    study.cell("again", 0, {"straightness": reflow}, "again", round=1)
     study.cell("both(batch=4)", 0, {"straightness": 0}, "coupling + reflow", round=1)
     (match,) = find_matches(gather(study.results())[0])
     assert match.smallest(lambda gap: gap.mean <= 0) == batch
 
 
 def test_a_flagged_batch_matches_nothing(study):
-    study.run("again", "reflow", [1], round=1).run("ot(batch=4)", "coupling", [2])
-    study.run("ot(batch=16)", "coupling", [0.1], flags="copies")
-    assert [list(match.gaps) for match in find_matches(gather(study.results())[0])] == [[4], [4]]
+    study.run("again", "again", [1], round=1).run("ot(batch=4)", "ot", [2])
+    study.run("ot(batch=16)", "ot", [0.1], flags="copies")
+    assert [list(match.gaps) for match in find_matches(gather(study.results())[0])] == [[4]] * 3
 
 
-def test_of_many_approaches_a_chart_keeps_plain_flow_matching_and_each_leader(study):
-    study.run("plain", "neither", [9]).run("quick", "quick", {"1": [0.1], "4": [8], "many": [8]})
-    for i in range(8):
-        study.run(f"m{i}", f"s{i}", [1 + i / 10], flags="strays" * (i == 0))
+def test_figures_show_every_method_and_say_which_runs_they_leave_out(study):
+    for i in range(9):
+        study.run(f"m{i}", f"m{i}", [1 + i / 10], flags="strays" * (i == 0))
+    for batch, scores in {2: (9, 9), 4: (0.1, 8), 8: (8, 0.1)}.items():
+        study.run(f"ot(batch={batch})", "ot", {1: scores[:1], 4: scores[1:]})
     ((case, verdicts),) = judge(study.results()).items()
-    assert list(views.featured(case, verdicts)) == ["neither", "quick", "s0", "s1", "s2", "s3"]
+    shown = featured(case, verdicts, {})
+    assert list(shown) == [*(f"m{i}" for i in range(9)), "ot(batch=4)", "ot(batch=8)"]
+    assert remarks(case, shown) == " Flagged: m0 (strays). Only in the tables: ot(batch=2)."
+    case.user_methods = ["ot(batch=2)"]
+    assert "ot(batch=2)" in featured(case, verdicts, {})
+
+
+def test_methods_are_asked_for_by_spec_and_given_labels(study, hostile):
+    for method in ("ot(batch=4)", "ot(batch=8)", "r(base=ot(batch=4), rounds=1)", hostile):
+        study.run(method, None, [1])
+    cases = gather(study.results())
+    asked = ["r(rounds=1, base=ot(batch=4))=RF (k=1)", "ot", f"{hostile}=Ours"]
+    assert list(featured(cases[0], [], names_asked(asked, cases))) == [
+        *("RF (k=1)", "ot(batch=4)", "ot(batch=8)", "Ours")
+    ]
+    with pytest.raises(InputError, match=r"ot\(batch=4\) and ot\(batch=8\)"):
+        names_asked(["ot=OT"], cases)
+    with pytest.raises(InputError, match="absent"):
+        names_asked(["absent=X"], cases)
 
 
 @pytest.mark.parametrize(("score", "said"), [(5, "unmoved"), (2, "far from the floor"), (1, None)])
@@ -136,8 +152,8 @@ def test_learned_over_ideal_pairs_each_method_with_its_own_ideal(study):
     values = {"ideal": 4, "independent": 3, "ideal(epsilon=0.5)": 2, "exact_ot(batch=4)": 1}
     values |= {"sinkhorn(batch=4, epsilon=0.5)": 5, "sinkhorn(batch=4, epsilon=0.05)": 1}
     for method, value in values.items():
-        approach = {"ide": "reference", "ind": "neither"}.get(method[:3], "coupling")
-        steps = 0 if approach == "reference" else 100
+        approach = "known answer" if method.startswith("ideal") else None
+        steps = 0 if approach else 100
         study.cell(method, 0, {"straightness": value}, approach, total_steps=steps)
     rows = flows.ideal_table(gather(study.results())).records
     assert [(row["over"], row["straightness S"].mean) for row in rows] == [

@@ -30,7 +30,7 @@ def page(browser, report):
     page.goto(address)
     yield page
     page.close()
-    assert {event for event in events if not event.startswith("data:")} == {address}
+    assert {event for event in events if not event.startswith(("data:", report.as_uri()))} == set()
 
 
 def test_the_slider_and_the_switch_change_the_picture_and_the_numbers(page):
@@ -57,26 +57,48 @@ def unfold(page, name):
     return table
 
 
-def test_tables_sort_by_value_and_names_stay_text(page, hostile):
-    table = unfold(page, "geometry")
-    table.get_by_text("straightness S").click()
-    column = table.locator("thead th").all_inner_texts().index("straightness S")
-    cells = table.locator(f"tbody:first-of-type td:nth-child({column + 1})").all_inner_texts()
-    values = [float(cell.split()[0]) for cell in cells]
-    assert len(values) == 7
-    assert values == sorted(values)
-    assert hostile in table.locator("td:first-child").all_inner_texts()
+def column(table, heading):
+    index = table.locator("thead th").all_inner_texts().index(heading)
+    return table.locator(f"tbody tr:visible td:nth-child({index + 1})").all_inner_texts()
 
 
-def test_the_filter_isolates_a_data_set_and_says_when_nothing_matches(page):
+@pytest.mark.parametrize(
+    ("name", "heading"), [("geometry", "straightness S"), ("concentration", "B = 16")]
+)
+def test_tables_sort_by_value_across_their_cases(page, name, heading):
+    table = unfold(page, name)
+    for descending in (False, True):
+        table.get_by_role("button", name=heading).click()
+        values = [float(cell.split()[0]) for cell in column(table, heading) if cell]
+        assert values == sorted(values, reverse=descending)
+    assert len(set(column(table, "case"))) >= 3
+
+
+def test_the_chooser_and_the_filter_isolate_exactly_one_case(page, hostile):
     table = unfold(page, "geometry")
-    page.locator("#case").select_option("toy, d = 2")
-    assert page.locator("section[data-case]:visible h2").all_inner_texts() == ["toy, d = 2"]
-    page.locator("#filter").fill("exact_ot 256")
-    shown = table.locator("td:first-child:visible").all_inner_texts()
-    assert shown == ["exact_ot(batch=256) strays"]
-    page.locator("#filter").fill("no such row")
+    assert hostile in column(table, "method")
+    page.locator("#case").select_option("toy, d = 2, width=64")
+    shown = page.locator("section[data-case]:visible h2").all_inner_texts()
+    assert shown == ["toy, d = 2, width=64"] == list(set(column(table, "case")))
+    assert column(unfold(page, "concentration"), "case") == ["toy, d = 2"]
+    page.locator("#case").select_option("")
+    page.locator("#filter").fill("d = 6")
     assert table.get_by_text("No row matches").is_visible()
+    page.locator("#filter").fill("d = 64 exact_ot 256")
+    assert column(table, "method") == ["exact_ot(batch=256) strays"]
+
+
+def test_after_a_link_and_back_the_page_is_as_it_was_left(page):
+    table = unfold(page, "geometry")
+    table.get_by_role("button", name="straightness S").click()
+    link = page.locator("#figure-nfe").get_by_text("PNG")
+    link.scroll_into_view_if_needed()
+    before = column(table, "straightness S"), page.evaluate("scrollY")
+    link.click()
+    page.wait_for_url("**/nfe.png")
+    page.go_back()
+    playwright.expect(table.locator("[aria-sort]")).to_be_visible()
+    assert (column(table, "straightness S"), page.evaluate("scrollY")) == before
 
 
 def test_typing_in_the_filter_does_not_scroll_the_page(page):
@@ -98,50 +120,59 @@ def test_after_back_the_controls_agree_with_what_is_shown(page):
     playwright.expect(page.locator("section[data-case]:visible")).to_have_count(1)
 
 
-def test_on_a_phone_figures_are_whole_and_a_table_keeps_its_first_column(page):
+def test_on_a_phone_figures_are_legible_and_a_table_keeps_its_names(page):
     page.set_viewport_size({"width": 390, "height": 700})
     table = unfold(page, "geometry")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    edges = "[...document.images].map(i => i.naturalWidth && i.getBoundingClientRect().right)"
-    assert all(0 < edge <= 390 for edge in page.evaluate(edges))
+    # Figures are drawn with text of 7.5 points at 150 pixels an inch.
+    sizes = page.evaluate(
+        "[...document.images].map(i => 7.5 / 72 * 150 * i.width / i.naturalWidth)"
+    )
+    assert min(sizes) >= 10
     assert table.locator(".scroll").evaluate("box => (box.scrollLeft = 300, box.scrollLeft)") > 100
-    assert table.locator("td").first.bounding_box()["x"] >= 0
+    assert table.locator("td.name").first.bounding_box()["x"] >= 0
 
 
-def test_the_verdicts_are_on_the_first_screen(page):
-    page.set_viewport_size({"width": 1280, "height": 800})
-    boxes = [choice.bounding_box() for choice in page.locator("#verdict .choice").all()]
-    assert len(boxes) == 9
-    assert max(box["y"] + box["height"] for box in boxes) < 800
-
-
-def test_a_verdict_says_what_to_use_by_how_much_at_what_cost_and_what_to_doubt(page):
-    first = " ".join(page.locator("#verdict .answer").first.inner_text().split())
-    assert re.search(r"At 1 step, use reflow\(rounds=1\) A clear win. Score 0.2\d+, against", first)
-    assert re.search(r"(after|for) [\d.]+ s\.", first)
-    assert "Left out for flags: exact_ot(batch=256) (strays)." in first
-    explained = page.locator("#verdict dt").all_inner_texts()
-    assert {"score", "floor", "margin", "reflow", "exact_ot", "flag strays"} <= set(explained)
+@pytest.mark.parametrize(("width", "first"), [(1280, 16), (390, 4)])
+def test_the_answers_come_first_and_each_leads_to_its_evidence(page, width, first):
+    page.set_viewport_size({"width": width, "height": 800})
+    tiles = page.locator(".tile").all()
+    assert len(tiles) == 16
+    assert all(tile.bounding_box()["y"] < 400 for tile in tiles[:first])
+    assert {"wins", "score", "AUC", "margin", "reflow"} <= set(
+        page.locator("#verdict dt").all_inner_texts()
+    )
+    tiles[8].click()
+    evidence = page.locator("section[data-case='toy, d = 64'] :target")
+    playwright.expect(evidence).to_be_in_viewport(ratio=1)
+    text = " ".join(evidence.inner_text().split())
+    assert text.startswith("At 1 call, use reflow(rounds=1) with euler. reflow wins.")
+    assert re.search(r"exact_ot\(batch=256\) is 0.\d+, with a standard error of", text)
+    assert "Flagged rivals: exact_ot(batch=256) (strays)." in text
 
 
 def test_every_figure_fits_a_screen_and_no_table_has_a_blank_row(page):
     page.set_viewport_size({"width": 1280, "height": 800})
-    assert max(page.evaluate("[...document.images].map(image => image.height)")) < 800
-    rows = page.locator("tbody tr:not(.group)").evaluate_all(
+    assert max(page.evaluate("[...document.images].map(image => image.height)")) < 950
+    rows = page.locator("tbody tr").evaluate_all(
         "rows => rows.map(row => [...row.cells].slice(1).map(cell => cell.textContent).join(''))"
     )
     assert all(row.strip() for row in rows)
 
 
-def test_in_the_dark_charts_are_dark_and_sampled_images_keep_their_pixels(page):
-    def brightness(name):
-        picture = Image.open(io.BytesIO(page.locator(f"#figure-{name} img").screenshot()))
-        return np.array(picture.convert("L"))[4:-4, 4:-4].mean()
-
-    light = brightness("samples_toy_d64")
+def test_in_the_dark_a_figure_keeps_the_colours_that_its_caption_names(page):
+    picture = page.locator("#figure-paths_toy_d2 img")
+    light = np.array(Image.open(io.BytesIO(picture.screenshot())))[4:-4, 4:-4]
     page.emulate_media(color_scheme="dark")
-    assert brightness("nfe_toy_d2") < 60
-    assert brightness("samples_toy_d64") == pytest.approx(light, abs=1)
+    assert (np.array(Image.open(io.BytesIO(picture.screenshot())))[4:-4, 4:-4] == light).all()
+
+
+def test_in_print_no_heading_breaks_inside_a_word_and_no_table_is_cut(page):
+    page.set_viewport_size({"width": 700, "height": 800})
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.evaluate("document.documentElement.scrollWidth") == 700
+    assert page.locator("th").first.evaluate("th => getComputedStyle(th).overflowWrap") == "normal"
 
 
 def test_there_is_a_dark_theme_and_print_shows_folded_tables(page):

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reflowbench.api.verdict import default_choice
+from reflowbench.core.terms import UNEARNED
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError, unknown
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.registry import Registry
 from reflowbench.plugins.specs import includes, parse, resolve, spec_of
+from reflowbench.report.wording import flag_notes
 from reflowbench.results.reader import read_manifest, read_results
 from reflowbench.study.keys import data_digest
+from reflowbench.verdicts.calls import verdict_for
+from reflowbench.verdicts.rule import judge
+from reflowbench.verdicts.runs import Run
 
 Entry = dict[str, Any]
 
@@ -66,24 +70,39 @@ def choose(
         raise unknown("training", training, labels)
     flows = [flow for flow in flows if flow["training"] == training]
 
-    recommended = None
-    if method is None and len({flow["method"] for flow in flows}) > 1:
-        results = read_results(folder)
-        if results.metrics.empty:
+    judged, where = judge(read_results(folder)), (data["dataset"], data["dim"], training)
+    case = next((c for c in judged if (c.dataset, c.dim, c.training) == where), None)
+    by_name, advised = bool(method), False
+    if not by_name and len({flow["method"] for flow in flows}) > 1:
+        if not judged:
             raise InputError(f"No flow in {folder} has finished. Run its command again to go on.")
-        recommended = default_choice(results, data["dataset"], data["dim"], training, nfe)
-    if recommended:
-        method, steps, nfe = recommended[0], steps or recommended[1], recommended[2]
-        say(f"Using {method} at NFE {nfe}, the verdict's choice. -m picks another method.")
+        if case and judged[case]:
+            verdict, advised = verdict_for(judged[case], nfe), True
+            method, steps = verdict.use.method, steps or verdict.use.steps
+            nfe = verdict.nfe if nfe is None else nfe
     flows = _matching(flows, method, registry) if method else flows
-    _only({flow["method"] for flow in flows}, "method")
+    method = _only({flow["method"] for flow in flows}, "method")
     lengths = {flow["steps"]: flow for flow in flows}
     if steps is not None and steps not in lengths:
         raise unknown("steps", steps, map(str, lengths))
-    seed = study["seeds"][0] if seed is None else seed
-    return Choice(
-        folder, manifest, registry, data, lengths[steps or max(lengths)], seed, nfe, given
-    )
+    steps, seed = steps or max(lengths), study["seeds"][0] if seed is None else seed
+    for run in case.runs if case else ():
+        if (run.method, run.steps) == (method, steps):
+            _heed_flags(run, seed, by_name)
+    if advised:
+        say(f"Using {method} at NFE {nfe}, the verdict's choice. -m picks another method.")
+    return Choice(folder, manifest, registry, data, lengths[steps], seed, nfe, given)
+
+
+def _heed_flags(run: Run, seed: int, by_name: bool) -> None:
+    """A barred run is used only if it is asked for by name, and every flag is said."""
+    if not by_name and (bars := sorted(UNEARNED.intersection(run.flags))):
+        raise InputError(
+            f"No run may be used by default. {' '.join(flag_notes(run.method, bars))} "
+            "To use a run all the same, name it with -m."
+        )
+    own = [flag for flag in run.raised.get(seed, []) if flag not in run.flags]
+    say(*flag_notes(run.method, run.flags), *flag_notes(f"Seed {seed} of {run.method}", own))
 
 
 def _dataset(stored: list[Entry], given: Any, registry: Registry) -> tuple[Entry, Dataset | None]:

@@ -1,32 +1,29 @@
 """What the page and the terminal say first about each case, and the terms that they use."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from reflowbench.api.verdict import STAND_IN, fewest_calls
-from reflowbench.core.terms import FLAGS, INDEPENDENT, SAMPLING
-from reflowbench.verdicts import wording
-from reflowbench.verdicts.contest import Outcome, Standing, Verdict
-from reflowbench.verdicts.estimates import listed, number
-from reflowbench.verdicts.progress import SAME_TIME
-from reflowbench.verdicts.runs import Case, Key
-from reflowbench.verdicts.wording import STEPS, Origin, seconds
+from reflowbench.core.terms import CLASSIFIER, SAMPLING, SCORE
+from reflowbench.report import wording
+from reflowbench.report.lead import lead_changes
+from reflowbench.report.wording import Origin
+from reflowbench.report.words import count, file_stem, number, seconds
+from reflowbench.verdicts.calls import verdict_for
+from reflowbench.verdicts.rule import Judged, Outcome, Verdict
+from reflowbench.verdicts.runs import Case, Key, Run
 
-Judged = Mapping[Case, list[Verdict]]
-TERMS = {
-    "score": "how far samples are from held-out data; lower is better",
-    "floor": "the best score that a model of these data can reach",
-    "Gaussian": "the score of a normal distribution fitted to the data, with no training",
-    "steps": "calls of the network for one sample (NFE)",
+OUTCOMES = {
+    Outcome.WINS: "every other method is clearly worse, by more than the margin",
+    Outcome.EQUAL: "several are as good as any, and this is the cheapest or simplest",
+    Outcome.AS_GOOD: "no run leads it by more than the margin, but some are not clearly worse",
+    Outcome.CANNOT_TELL: "the noise is too large, or the two judges disagree",
+    Outcome.GAUSSIAN: "a normal distribution fitted to the data, with no training, scores as well",
+    Outcome.ALONE: "there is nothing to compare it with",
 }
-APPROACHES = {
-    INDEPENDENT: "plain flow matching, which pairs source and data at random",
-    "coupling": "source and data are paired on purpose, as by optimal transport (OT), which "
-    "finds the shortest pairs in each batch",
-    "reflow": "training again on pairs that a first flow made",
+CAVEATS = {
+    "provisional": "the answer may still change, and its evidence says why",
+    "flagged": "the run failed a check of its fit, which its evidence names",
+    "unequal compute": "the methods had equal training steps instead",
 }
 # A flow that closes less than this share of the way from unmoved rows to the floor is far off.
 NEAR_FLOOR = 0.7
@@ -34,27 +31,36 @@ NEAR_FLOOR = 0.7
 
 @dataclass(frozen=True)
 class Choice:
-    """One verdict in sentences. `doubts` are those that the case's other verdicts do not share."""
+    """One verdict in words. `use` is "" if every run is barred."""
 
-    steps: str
+    nfe: int
+    anchor: str
+    outcome: str
     decided: bool
+    caveats: list[str]
     advice: str
     use: str
+    sampler: str
     headline: str
     numbers: str
     evidence: str
-    settle: str
+    lead_changes: str
     doubts: list[str]
     command: str
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`command` samples with the fewest steps that are as good as any."""
+    """`notes` hold for all of the choices. `command` takes the fewest calls that are enough.
+
+    `scores` are those of the user's methods, or of every run where there is no verdict.
+    """
 
     title: str
+    anchor: str
     scale: str
     choices: list[Choice]
+    scores: list[str]
     notes: list[str]
     command: str
 
@@ -66,44 +72,35 @@ def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
         _choice(verdict, [doubt for doubt in own if doubt not in shared], origin)
         for verdict, own in zip(verdicts, doubts, strict=True)
     ]
-    scale = f"floor {number(case.floor, 2)}"
-    scale += f", Gaussian {number(case.gaussian)}" if math.isfinite(case.gaussian) else ""
-    scale += f"; each method had {seconds(case.budget)} of compute" if case.budget else ""
-    notes = shared if verdicts else [*_unjudged(case, origin), *wording.left_out(case)]
-    command = wording.sample_command(fewest_calls(verdicts), origin) if verdicts else ""
-    return Answer(case.title, scale, choices, notes + between_times(case), command)
+    scale = f"Lower scores are better: the floor is {number(case.floor, 2)}"
+    scale += f", and a fitted Gaussian has {number(case.gaussian)}" * (case.gaussian < math.inf)
+    scale += f". The budget is {seconds(case.budget)} of compute." if case.budget else "."
+    notes = (shared if verdicts else _unjudged(case, origin)) + between_times(case)
+    if stand_in := origin.manifest.get("score_is"):
+        notes.append(wording.STAND_IN.format(stand_in))
+    scores = [_scores(case, r) for r in case.runs if r.method in case.user_methods or not verdicts]
+    command = wording.sample_command(verdict_for(verdicts), origin) if verdicts else ""
+    return Answer(case.title, f"case-{file_stem(case)}", scale, choices, scores, notes, command)
 
 
-def terms(manifest: dict[str, Any], judged: Judged) -> dict[str, str]:
+def terms(judged: Judged) -> dict[str, str]:
     """The words that these verdicts use, each with its meaning."""
-    found, verdicts = dict(TERMS) if judged else {}, [v for own in judged.values() for v in own]
-    if found and (stand_in := manifest.get("score_is")):
-        found["score"] += f". {STAND_IN.format(stand_in)[:-1]}"
-    if verdicts:
-        found["margin"] = "a difference in score that is too small to matter"
-    if any(verdict.case.budget for verdict in verdicts):
-        found["compute"] = "seconds of training on one reference core, counted and not timed"
-    for run in (run for verdict in verdicts for run in verdict.side):
-        found |= {word: text for word, text in APPROACHES.items() if word in run.approach.split()}
-    # A method is explained by its docstring, if it is one to use or has a word of its own.
-    used = {verdict.use for verdict in verdicts}
-    for run in (run for case in judged for run in case.contenders):
-        if (run in used or run.family in run.approach.split()) and run.about.get("summary"):
-            found.setdefault(run.family, run.about["summary"].rstrip("."))
-    flags = sorted({flag for case in judged for run in case.runs for flag in run.flags})
-    return found | {f"flag {flag}": FLAGS[flag] for flag in flags if flag in FLAGS}
-
-
-def tally(judged: Judged) -> list[str]:
-    """One sentence for each sampling budget, in which each case counts once."""
-    sentences = []
-    for at in SAMPLING:
-        verdicts = [verdict for own in judged.values() for verdict in own if verdict.sampling == at]
-        uses = Counter(f"“{v.side[v.use]}”" if v.decided else "no decision" for v in verdicts)
-        if len(verdicts) > 1:
-            parts = listed(f"{use} on {n}" for use, n in uses.most_common())
-            sentences.append(f"What to use at {STEPS[at]}, on {len(verdicts)} data sets: {parts}.")
-    return sentences
+    verdicts = [verdict for own in judged.values() for verdict in own]
+    if not verdicts:
+        return {}
+    outcomes = {verdict.outcome for verdict in verdicts}
+    found = {str(outcome): text for outcome, text in OUTCOMES.items() if outcome in outcomes}
+    found["score"] = "how far samples are from held-out data; lower is better"
+    if any(CLASSIFIER in verdict.margins for verdict in verdicts):
+        found["AUC"] = "how well a classifier tells samples from real rows; 0.5 is not at all"
+    found["floor"] = "about the best score that a model of these data can reach"
+    found["margin"] = "a difference that is too small to matter"
+    marked = {caveat for verdict in verdicts for caveat in wording.caveats(verdict)}
+    found |= {caveat: text for caveat, text in CAVEATS.items() if caveat in marked}
+    found["sampler"] = "the rule that spends the network's calls, chosen on validation rows"
+    for run in (verdict.use for verdict in verdicts if verdict.use.about.get("summary")):
+        found.setdefault(run.family, run.about["summary"].rstrip("."))
+    return found
 
 
 def between_keys(case: Case, metric: str = "between_score") -> dict[str, Key]:
@@ -132,29 +129,25 @@ def between_times(case: Case) -> list[str]:
 
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
-    run, headline, lead = verdict.use, wording.headline(verdict), wording.lead_changes(verdict)
-    numbers = f"Score {number(verdict.mean(run))}"
-    # To show by how much: a flagged run that blocks a decision, the best loser, or the next.
-    rivals = verdict.challengers or verdict.those(Standing.WORSE) or verdict.ranking
-    for rival in [rival for rival in rivals if rival is not run][:1]:
-        numbers += f", against {number(verdict.mean(rival))} for “{verdict.side[rival]}”"
-    advice = "use" if verdict.decided or verdict.outcome is Outcome.ALONE else "start with"
-    if verdict.blocked:
-        advice = "the best so far is" if run in verdict.flagged else "the pick without flags is"
-    equals = ", ".join(verdict.side[each] for each in verdict.those(Standing.LEADS, Standing.EQUAL))
-    plain = {Outcome.WINS: "A clear win.", Outcome.EQUAL: f"The cheapest of equals: {equals}."}
-    early = verdict.arrivals[run] * SAME_TIME < run.seconds
-    cost = f"Within the margin after {seconds(verdict.arrivals[run])}" if early else ""
+    case, run, usable = verdict.case, verdict.use, not verdict.is_barred
+    numbers = f"It has {wording.marks(verdict, run)}"
+    for rival in wording.contenders(verdict)[:1]:
+        numbers += f"; {case.name(rival)} has {wording.marks(verdict, rival)}"
+    changes = lead_changes(verdict)
+    sure = verdict.decided or verdict.outcome is Outcome.ALONE
     return Choice(
-        steps=STEPS[verdict.sampling],
+        nfe=verdict.nfe,
+        anchor=f"answer-{file_stem(case)}-{verdict.nfe}",
+        outcome=str(verdict.outcome),
         decided=verdict.decided,
-        advice=advice,
-        use=verdict.case.name(run),
-        headline=plain.get(verdict.outcome, f"{headline[0].upper()}{headline[1:]}."),
-        numbers=f"{numbers}. {cost or f'Trained for {seconds(run.seconds)}'}.",
-        evidence=wording.how_sure(verdict) + (lead and f" The lead changes with compute: {lead}."),
-        # The remedy for flags is among the doubts, so that a case says it once.
-        settle="" if verdict.blocked else wording.to_settle(verdict, origin),
+        caveats=wording.caveats(verdict),
+        advice="use" if sure else "start with" if usable else "use no run",
+        use=case.name(run) * usable,
+        sampler=wording.sampler(run, verdict.nfe) * usable,
+        headline=wording.headline(verdict),
+        numbers=f"{numbers}." * usable,
+        evidence=wording.how_sure(verdict),
+        lead_changes=f"The lead on validation rows, by compute: {changes}." * bool(changes),
         doubts=doubts,
         command=wording.sample_command(verdict, origin),
     )
@@ -162,22 +155,17 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
 
 def _doubts(verdict: Verdict, origin: Origin) -> list[str]:
     reasons = wording.provisional(verdict)
-    # Each side's seconds are in the tables; here they would bury the verdict.
-    unequal = [] if len(verdict.ranking) == 1 else ["Compute was not equal."]
-    return [
-        *wording.flag_notes(verdict),
-        *([f"Provisional, because {' and '.join(reasons)}."] if reasons else []),
-        *([wording.to_settle(verdict, origin)] if verdict.blocked else []),
-        *(wording.fairness(verdict) if verdict.case.budget else unequal),
-    ]
+    unsure = f"Provisional, because {' and '.join(reasons)}." * bool(reasons)
+    return list(filter(None, [*wording.notes(verdict), unsure, wording.to_settle(verdict, origin)]))
 
 
 def _unjudged(case: Case, origin: Origin) -> list[str]:
     if origin.manifest.get("command") != "measure":
-        return ["No verdict: no method that competes has a score within the budget."]
-    notes = []
-    for run in case.runs:
-        scores = [f"{s} at {STEPS[at]}" for at in SAMPLING if (s := run.score(at))]
-        notes += [f"{run.method} scores {', '.join(scores)}."] * bool(scores)
-        notes += [f"It is flagged: {', '.join(sorted(run.flags))}."] * bool(run.flags)
-    return notes
+        return ["No verdict: no run enters.", *wording.left_out(case, SAMPLING["many"])]
+    return [note for run in case.runs for note in wording.flag_notes(run.method, run.flags)]
+
+
+def _scores(case: Case, run: Run) -> str:
+    scores = {nfe: run.chosen(SCORE, nfe) for nfe in SAMPLING.values()}
+    said = [f"{number(s.mean)} at {count(nfe, 'call')}" for nfe, s in scores.items() if s]
+    return f"{case.name(run)} scores {', '.join(said) or 'nothing'}."

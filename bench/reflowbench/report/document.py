@@ -1,17 +1,20 @@
 """What a report is made of, whichever format it is written in. All strings are plain text."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from reflowbench.report.answer import Answer
-from reflowbench.verdicts.estimates import Estimate, number
+from reflowbench.report.words import number
+from reflowbench.verdicts.estimates import Estimate
 from reflowbench.verdicts.runs import title
 
 Value = str | int | float | Estimate | None
 Row = dict[str, Value]
 # The columns that name a row's case.
 WHERE = ("data", "d", "training")
+HEADINGS = {"budget": "budget in steps", "steps": "training steps taken"}
 
 
 class Best(Estimate):
@@ -32,11 +35,10 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Answers:
-    """The verdicts of some cases: `brief` for an overview, or with their evidence and commands."""
+class Grid:
+    """Every case's answers at a glance. Each leads to the `Answer` that has its evidence."""
 
     answers: list[Answer]
-    brief: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,10 @@ class Table:
     @property
     def headings(self) -> list[str]:
         """The columns that readers see under a case's title. Flags stand beside the values."""
-        one_length = len({record.get("steps") for record in self.records} - {None}) < 2
-        return [c for c in self.columns if c not in (*WHERE, "flags", "steps" * one_length)]
+        budgets = ({row.get("budget") for row in rows} - {None} for rows in self.groups.values())
+        hidden = [*WHERE, "flags"] + ["budget"] * all(len(own) < 2 for own in budgets)
+        hidden += ["steps"] * ("seconds" not in self.columns)
+        return [column for column in self.columns if column not in hidden]
 
     @property
     def numeric(self) -> set[str]:
@@ -92,7 +96,7 @@ class Explorer:
     data: dict[str, Any]
 
 
-Block = Text | Terms | Answers | Table | Figure | Explorer
+Block = Text | Terms | Grid | Answer | Table | Figure | Explorer
 Kind = TypeVar("Kind", bound=Block)
 
 
@@ -128,11 +132,14 @@ def table(
 
 
 def heading(column: str) -> str:
-    """Everywhere else, “steps” are those of sampling."""
-    return "training steps" if column == "steps" else column
+    return HEADINGS.get(column, column)
 
 
 def show(value: Value) -> str:
-    if isinstance(value, float):
-        return number(value)
+    if isinstance(value, Estimate) and not math.isnan(value.margin):
+        # The mean is not rounded more coarsely than its margin, up to five digits.
+        digits = 3 + sum(0 < value.margin < abs(value.mean) / finer for finer in (100, 1000))
+        return f"{number(value.mean, digits)} ± {number(value.margin, 2)}"
+    if isinstance(value, Estimate | float):
+        return number(value.mean if isinstance(value, Estimate) else value)
     return "" if value is None else " ".join(str(value).split())

@@ -8,7 +8,10 @@ import pandas as pd
 
 from reflowbench.errors import InputError
 from reflowbench.results.format import CELL, Results
+from reflowbench.verdicts.rule import LEAST_MARGIN
 from reflowbench.verdicts.runs import cell_of
+
+LISTS = ("hardware", "datasets", "skipped", "user_methods")
 
 
 def merge(parts: Mapping[Path, Results]) -> Results:
@@ -57,7 +60,9 @@ def _identity(manifest: dict[str, Any]) -> Iterator[tuple[str, object]]:
     for stage, fingerprint in manifest.get("code", {}).items():
         yield f"the fingerprint of the {stage} code", fingerprint
     for data in manifest.get("datasets", []):
-        yield f"the fingerprint of {data['dataset']} at d = {data['dim']}", data["fingerprint"]
+        name = f"{data['dataset']} at d = {data['dim']}"
+        yield f"the fingerprint of {name}", data["fingerprint"]
+        yield f"the evaluation of {name}", data.get("evaluation")
     for method, fingerprint in manifest.get("methods", {}).items():
         yield f"the fingerprint of {method}", fingerprint
 
@@ -80,6 +85,7 @@ def _merge_manifests(parts: list[Results], finished: set[tuple[Any, ...]]) -> di
         "commit": _joined(manifests, "commit"),
         "command": _joined(manifests, "command"),
         "score_is": _joined(manifests, "score_is"),
+        "least_margin": manifests[0].get("least_margin", LEAST_MARGIN),
         "about_methods": {k: v for m in manifests for k, v in m.get("about_methods", {}).items()},
         "study": studies[0]
         | {axis: _union(studies, axis) for axis in ("seeds", "steps", "published")}
@@ -87,7 +93,7 @@ def _merge_manifests(parts: list[Results], finished: set[tuple[Any, ...]]) -> di
         "versions": {p: _joined([m.get("versions", {}) for m in manifests], p) for p in packages},
         "cells": len(finished) + len(failures) + _pending(parts),
         "failures": list(failures.values()),
-    } | {name: _union(manifests, name) for name in ("hardware", "datasets", "skipped")}
+    } | {name: _union(manifests, name) for name in LISTS}
 
 
 def _pending(parts: list[Results]) -> int:

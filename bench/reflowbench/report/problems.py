@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from reflowbench.core.terms import CHOSEN, FLAGS, LADDER, SCORE
+from reflowbench.report.words import count
 from reflowbench.results.format import Results
-from reflowbench.verdicts.estimates import count
-from reflowbench.verdicts.runs import Case, cell_of, cells_pending
+from reflowbench.verdicts.runs import Case, Key, cell_of, cells_pending
 
 
 class Problem(NamedTuple):
@@ -17,7 +18,7 @@ class Problem(NamedTuple):
     d: int
     training: str
     method: str
-    steps: int | None
+    budget: int | None
     state: str
     seeds: int | None
     cause: str
@@ -45,10 +46,12 @@ def _problems(manifest: dict[str, Any], cases: Sequence[Case]) -> Iterator[Probl
     for (cell, error), seeds in failed.items():
         yield Problem._make((*cell, "failed", seeds, error))
     for where, run in ((case.key(run), run) for case in cases for run in case.runs):
-        scores = (item for key in run.score_keys.values() for item in run.by_seed(key).items())
+        scores = (item for nfe in LADDER for item in run.by_seed(Key(SCORE, CHOSEN, nfe)).items())
         if diverged := {seed for seed, score in scores if not math.isfinite(score)}:
             yield Problem(*where, "failed", len(diverged), "the score is not finite")
-        for flag, seeds in sorted(run.flags.items()):
-            yield Problem(*where, "flagged", seeds, flag)
+        raised = Counter(flag for flags in run.raised.values() for flag in flags)
+        for flag, seeds in sorted(raised.items()):
+            cause = f"{flag}: {FLAGS[flag]}" if flag in FLAGS else flag
+            yield Problem(*where, "flagged", seeds, cause)
     for skip in manifest.get("skipped", []):
         yield Problem._make((*cell_of(skip)[:4], None, "skipped", None, skip["reason"]))

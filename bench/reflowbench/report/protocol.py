@@ -3,31 +3,33 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from reflowbench.verdicts import contest
-from reflowbench.verdicts.estimates import ALPHA, count
+from reflowbench.core.terms import CLASSIFIER, UNEARNED
+from reflowbench.report.words import count, seconds
+from reflowbench.verdicts import rule
+from reflowbench.verdicts.estimates import ALPHA
 from reflowbench.verdicts.runs import Case
-from reflowbench.verdicts.wording import seconds
+
+Settings = Mapping[str, Any]
 
 
 def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
     study, runs = manifest["study"], [run for case in cases for run in case.contenders]
     trained = manifest.get("command") != "measure"
-    settings = [
-        (case.about.get("protocol") or {}).get(case.training) or study.get("training", {})
-        for case in cases
-    ]
-    first = settings[0] if settings else {}
-    shared = {key: x for key, x in first.items() if all(own.get(key) == x for own in settings)}
-    own = ({key: x for key, x in each.items() if key not in shared} for each in settings)
-    budgeted = any(case.budget for case in cases)
-    length = "Compute, in plain training steps" if budgeted else "Training steps per stage"
+    shared, own = _parted(
+        [
+            (c.about.get("protocol") or {}).get(c.training) or study.get("training", {})
+            for c in cases
+        ]
+    )
+    judging, own_judging = _parted(
+        [case.about.get("evaluation") or study.get("evaluation", {}) for case in cases]
+    )
     parts = {
-        "Data": _listed(map(_data, cases, own), "; "),
+        "Data": _listed(map(_data, cases, own, own_judging), "; "),
         "Methods": _listed(run.method for run in runs),
         "Seeds for each method": _listed(sorted({len(run.devices) for run in runs}), " or "),
-        length: trained and _listed(sorted({run.steps for run in runs}), " or "),
         "Training, the same for every method": _settings(shared),
-        "Evaluation": _settings(study.get("evaluation", {})),
+        "Evaluation": _settings(judging),
         "In place of the score": manifest.get("score_is"),
         "Hardware": _listed(manifest.get("hardware", []), "; "),
         "Software": _settings(manifest.get("versions", {})),
@@ -43,45 +45,54 @@ def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
     return " ".join([opening, *details, *[sharing] * trained])
 
 
-def verdict_rule(verdicts: Sequence[contest.Verdict]) -> str:
-    choice = (
-        "Each approach is represented by its run with the best mean validation score, among those "
-        "within the compute budget."
-        if all(verdict.validated for verdict in verdicts)
-        else "Without validation scores, each approach is represented by its best run on held-out "
-        "data, and intervals are widened for the number of runs."
-    )
-    least = f"{verdicts[0].least_margin}, " if verdicts[0].least_margin else ""
+def verdict_rule(verdicts: Sequence[rule.Verdict]) -> str:
+    judges = "by the score"
+    if any(CLASSIFIER in verdict.margins for verdict in verdicts):
+        judges += f", and by a classifier's AUC with a margin of {rule.CLASSIFIER_MARGIN}"
     return (
-        "There is a verdict for each data set at 1, 4 and many calls of the network. "
-        f"{choice} The leader has the lowest mean score on held-out data. Its lead over each other "
-        "approach has a t interval, paired over seeds, which on real data includes the variance "
-        "between folds of the held-out rows, and which is wide enough that identical methods give "
-        f"a winner at most {ALPHA:.0%} of the time. An approach is equally good if its difference "
-        f"is bounded within the margin, the largest of {least}{contest.OF_GAUSSIAN:.0%} of a "
-        f"fitted Gaussian's height above the floor and {contest.OF_LEADER:.0%} of the leader's. "
-        "Otherwise it is clearly worse if the interval excludes 0, and else we cannot tell. Among "
-        "those not ruled out we recommend the first to come within the margin as it trains. Runs "
-        "that fail a fit check are left out, and we name no winner that owes its place to that."
+        f"At each number of calls, runs are compared on held-out rows {judges}. The score's margin "
+        f"is {rule.OF_HEIGHT:.0%} of the best score's height above the floor, and at least "
+        f"{verdicts[0].least_margin}. Differences are paired by seed, and on real data their "
+        "standard error includes the luck of the held-out rows. One run beats another if it leads "
+        "by more than a margin and its t interval excludes 0, at a level that gives identical "
+        f"methods a winner at most {rule.FALSE_WINNERS:.0%} of the time. A run is as good as any "
+        "if no run leads it by more than a margin, with one standard error to spare on the score "
+        "against each other method that it does not beat. It wins if it also beats every other "
+        "method. We recommend the cheapest run that wins, or else the cheapest that is as good as "
+        "any; if there is none, we cannot tell. Runs that overspent or diverged do not enter, nor "
+        f"do those flagged {' or '.join(sorted(UNEARNED))} on most of their seeds."
     )
 
 
-def _data(case: Case, own_settings: Mapping[str, Any]) -> str:
+def _parted(every: list[Settings]) -> tuple[Settings, list[Settings]]:
+    """The settings that all cases share, and the rest of each one's."""
+    first = every[0] if every else {}
+    shared = {key: x for key, x in first.items() if all(own.get(key) == x for own in every)}
+    return shared, [{key: x for key, x in own.items() if key not in shared} for own in every]
+
+
+def _data(case: Case, training: Settings, evaluation: Settings) -> str:
     rows = _listed(f"{n} {part}" for part, n in (case.about.get("rows") or {}).items())
     facts = (
         case.about.get("units"),
         rows and f"rows: {rows.replace('heldout', 'held out')}",
-        case.budget and f"{seconds(case.budget)} of counted compute",
-        _settings(own_settings),
+        f"{seconds(case.budget)} of counted compute" if case.budget else _equal_steps(case),
+        _settings(training),
+        evaluation and f"evaluation: {_settings(evaluation)}",
     )
     return f"{case.title} ({_listed(filter(None, facts), '; ')})" if any(facts) else case.title
+
+
+def _equal_steps(case: Case) -> str:
+    steps = sorted({run.steps for run in case.contenders if run.seconds})
+    return f"{_listed(steps, ' or ')} training steps a stage" if steps else ""
 
 
 def _listed(items: Iterable[object], separator: str = ", ") -> str:
     return separator.join(dict.fromkeys(map(str, items)))
 
 
-def _settings(settings: Mapping[str, Any]) -> str:
+def _settings(settings: Settings) -> str:
     """Those that are not set say nothing, and are left out."""
     known = {key.replace("_", " "): value for key, value in settings.items() if value != []}
     return ", ".join(f"{key} {_value(x)}" for key, x in known.items() if x is not None)

@@ -13,6 +13,7 @@ PACKAGE = Path(__file__).parents[1]
 CODE = (
     *(f"{package}/**/*.py" for package in ("report", "verdicts", "results", "core", "transport")),
     "report/assets/*",
+    "plugins/specs.py",
 )
 
 

@@ -1,92 +1,85 @@
-"""The scores, the verdicts and the failures, for a terminal of 80 columns."""
+"""The answers, how sure they are and the next command, for a terminal of 80 columns."""
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from reflowbench.core.terms import SAMPLING
-from reflowbench.report.answer import answer, tally, terms
+from reflowbench.report.answer import Answer, answer, between_times
 from reflowbench.report.problems import Problem, find_problems, progress
+from reflowbench.report.wording import Origin, report_command
+from reflowbench.report.words import count, listed
 from reflowbench.results.format import Results
-from reflowbench.verdicts.contest import judge
-from reflowbench.verdicts.estimates import count, listed, number
-from reflowbench.verdicts.runs import Case, title
-from reflowbench.verdicts.wording import Origin
+from reflowbench.verdicts.rule import Judged, judge
+from reflowbench.verdicts.runs import title
 
-GEOMETRY = {"C": "transport_cost", "S": "straightness"}
-MEANINGS = {
-    "C": "transport cost, the mean squared distance that a point is moved",
-    "S": "straightness, 0 for straight paths",
-}
 MOST_PROBLEMS = 12
 
 
 def print_summary(results: Results, console: Console, folder: str | Path = "FOLDER") -> None:
     """`folder` is where the results lie, for the commands that are suggested."""
 
-    def say(text: str, style: str = "", indent: str = "") -> None:
-        lines = textwrap.fill(text, console.width, initial_indent=indent, subsequent_indent="  ")
+    def say(text: str, style: str = "") -> None:
+        lines = textwrap.fill(text, console.width, subsequent_indent="  ")
         # Text, unlike str, is never read as markup.
         console.print(Text(lines, style))
 
     judged, origin = judge(results), Origin(folder, results.manifest)
-    for case, verdicts in judged.items():
-        said = answer(case, verdicts, origin)
-        say(f"{said.title} ({said.scale})", "bold")
-        console.print(_table(case), "")
-        for choice in said.choices:
-            say(f"At {choice.steps}, {choice.advice} {choice.use}.", "bold")
-            # One data set leaves room for the evidence, which is otherwise left to the report.
-            evidence = [choice.evidence] * (len(judged) == 1)
-            say(" ".join([choice.headline, choice.numbers, *evidence, choice.settle]), indent="  ")
-            for doubt in choice.doubts:
-                say(doubt, "yellow", "  ")
-        for note in said.notes:
-            say(note, "yellow" if said.choices else "")
-        if said.command:
-            # Unwrapped, so that it can be pasted.
-            console.print(Text(f"Next: {said.command}"), soft_wrap=True)
-        console.print()
-    for sentence in tally(judged):
-        say(sentence, "bold")
-    measured = {column: MEANINGS[column] for case in judged for column in _geometry(case)}
-    for term, meaning in (terms(results.manifest, judged) | measured).items():
-        say(f"{term}: {meaning}", "dim")
-    say(progress(results, list(judged)))
+    answers = [answer(case, verdicts, origin) for case, verdicts in judged.items()]
+    if len(answers) > 1:
+        console.print(_grid(judged, answers))
+        if any(choice.caveats for said in answers for choice in said.choices):
+            say("* Provisional, flagged or at unequal compute: the report says which.", "yellow")
+        for case, said in zip(judged, answers, strict=True):
+            for line in (*said.scores, *between_times(case)):
+                say(f"{case.title}: {line}")
+    else:
+        for line in (line for said in answers for line in _lines(said)):
+            say(*line)
+    say(progress(results, list(judged)), "dim")
     failures = _failures(find_problems(results.manifest, list(judged)))
     for failure in failures[:MOST_PROBLEMS]:
         say(failure, "red" * failure.startswith("Failed"))
     if len(failures) > MOST_PROBLEMS:
         say(f"The report lists {count(len(failures) - MOST_PROBLEMS, 'more cause')}.")
+    command = answers[0].command if len(answers) == 1 else ""
+    # Unwrapped, so that it can be pasted.
+    console.print(Text(f"Next: {command or report_command(origin)}"), soft_wrap=True)
 
 
-def _geometry(case: Case) -> list[str]:
-    return [column for column, metric in GEOMETRY.items() if case.shared(metric)]
+def _lines(said: Answer) -> Iterator[tuple[str, str]]:
+    yield f"{said.title}. {said.scale}", ""
+    for c in said.choices:
+        sampled = f" {c.use} with {c.sampler}" * bool(c.use)
+        yield f"At {count(c.nfe, 'call')}, {c.advice}{sampled}.", "bold"
+        yield f"  {c.headline}. {c.numbers if c.decided else c.evidence}", ""
+        if c.doubts:
+            yield f"  {' '.join(c.doubts)}", "yellow"
+    yield from ((scores, "") for scores in said.scores)
+    yield from ((note, "yellow") for note in said.notes)
 
 
-def _table(case: Case) -> Table:
-    table, geometry = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0), _geometry(case)
-    table.add_column("score at", overflow="fold")
-    for heading in ("1 step", "4 steps", "many", *geometry):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for run in case.runs:
-        marks = ["reference"] * run.is_reference + run.warnings
-        label = case.name(run) + (f" [{', '.join(marks)}]" if marks else "")
-        values = [*map(run.score, SAMPLING), *(run.get(GEOMETRY[column]) for column in geometry)]
-        cells = (number(x.mean, 3 if abs(x.mean) >= 0.1 else 2) if x else "" for x in values)
-        table.add_row(Text(label), *cells, style="dim" if run.is_reference else "")
-    table.add_row("(floor)", *[number(case.floor, 2)] * len(SAMPLING), style="dim")
+def _grid(judged: Judged, answers: Sequence[Answer]) -> Table:
+    table = Table(box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    for heading in ("What to use at", *(count(nfe, "call") for nfe in SAMPLING.values())):
+        table.add_column(heading, overflow="fold")
+    for verdicts, said in zip(judged.values(), answers, strict=True):
+        cells = dict.fromkeys(SAMPLING.values(), Text())
+        for verdict, choice in zip(verdicts, said.choices, strict=True):
+            use = verdict.side[verdict.use] if choice.use else "no run"
+            outcome = choice.outcome + "*" * bool(choice.caveats)
+            cells[verdict.nfe] = Text.assemble((use, "bold"), "\n", (outcome, "dim"))
+        table.add_row(Text(said.title), *cells.values())
     return table
 
 
 def _failures(problems: Sequence[Problem]) -> list[str]:
-    """Each cause once, with all that it befell. Flags already stand beside their runs."""
+    """Each cause once, with all that it befell. Flags already stand beside the verdicts."""
     befell: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for problem in problems:
         if problem.state != "flagged":

@@ -3,22 +3,32 @@
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import product
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from reflowbench.core.ode import SCHEMES
-from reflowbench.core.terms import CONVERGED, INDEPENDENT, KNOWN_ANSWER, OWN, SAMPLING, SCORE
+from reflowbench.core.terms import (
+    CHOSEN,
+    CLASSIFIER,
+    INDEPENDENT,
+    KNOWN_ANSWER,
+    LADDER,
+    SAMPLING,
+    SCORE,
+)
 from reflowbench.results.format import CELL, PictureKey, Results
-from reflowbench.verdicts.estimates import BySeed, Estimate, estimate
+from reflowbench.verdicts.estimates import Estimate, estimate
+from reflowbench.verdicts.gaps import BySeed, Marks
 
 PHASES = ("seconds_sample", "seconds_pair", "seconds_train", "seconds_teacher")
 COUNTS = ("total_steps", "solves", "teacher_calls")
 CHARGES = ("seconds", *PHASES, "seconds_wall", "seconds_evaluate", *COUNTS)
-# The solvers whose number of calls is chosen, not measured.
-STEPPED = (*SCHEMES, OWN)
+# The solver whose number of calls is measured, not chosen.
+ADAPTIVE = "dopri5"
+FOLD = f"{SCORE}_fold"
 
 
 class Key(NamedTuple):
@@ -34,7 +44,6 @@ class Key(NamedTuple):
 class Snapshot(NamedTuple):
     seconds: float
     score: float
-    kept: bool
 
 
 @dataclass(eq=False)
@@ -50,18 +59,18 @@ class Run:
     budget: float
     about: dict[str, Any]
     values: dict[Key, dict[int, float]] = field(default_factory=dict)
-    # By sampling budget, then by seed, in order of time.
-    snapshots: dict[str, dict[int, list[Snapshot]]] = field(default_factory=dict)
+    errors: dict[Key, list[float]] = field(default_factory=dict)
+    # By the calls allowed, then by seed.
+    samplers: dict[int, dict[int, str]] = field(default_factory=dict)
+    snapshots: dict[int, dict[int, list[Snapshot]]] = field(default_factory=dict)
     devices: dict[int, str] = field(default_factory=dict)
-    flags: Counter[str] = field(default_factory=Counter)
+    raised: dict[int, list[str]] = field(default_factory=dict)
     failed: set[int] = field(default_factory=set)
 
-    def by_seed(self, key: Key | str | None) -> BySeed:
-        if key is None:
-            return {}
+    def by_seed(self, key: Key | str) -> BySeed:
         return self.values.get(Key(key) if isinstance(key, str) else key, {})
 
-    def get(self, key: Key | str | None) -> Estimate | None:
+    def get(self, key: Key | str) -> Estimate | None:
         return estimate(seeds.values()) if (seeds := self.by_seed(key)) else None
 
     def curve(self, metric: str, solver: str = "") -> dict[float, Estimate]:
@@ -73,24 +82,38 @@ class Run:
         }
         return dict(sorted(found.items()))
 
+    def chosen(self, metric: str, nfe: int) -> Estimate | None:
+        """Under the sampler that validation chose for so many calls."""
+        return self.get(Key(metric, CHOSEN, nfe))
+
+    def sampler(self, nfe: int) -> str:
+        """The first seed's, which is the one that is sampled from by default."""
+        return next(iter(self.samplers[nfe].values()))
+
+    def calls(self, nfe: int) -> int:
+        """Those that this sampler really makes."""
+        return round(next(iter(self.by_seed(Key("calls", CHOSEN, nfe)).values())))
+
     @cached_property
-    def score_keys(self) -> dict[str, Key]:
-        """The row that stands for each sampling budget: the most calls that it allows."""
-        rows = [key for key in self.values if key.metric == SCORE]
-        stepped = sorted((k.nfe, k) for k in rows if k.solver in ("euler", OWN) and k.nfe)
-        keys = {at: key for at, most in SAMPLING.items() for nfe, key in stepped if nfe <= most}
-        converged = Key(SCORE, CONVERGED)
-        return keys | {"many": converged} if converged in self.values else keys
+    def marks(self) -> dict[tuple[str, int], Marks]:
+        """By judge and calls allowed. A run that diverged on any seed has none there."""
+        folds: dict[tuple[str, int | None], dict[int, list[float]]] = defaultdict(dict)
+        for key in sorted(self.values, key=lambda key: key.part):
+            for seed, value in self.values[key].items() if key[:2] == (FOLD, CHOSEN) else ():
+                folds[SCORE, key.nfe].setdefault(seed, []).append(value)
+        real_data, found = bool(folds), {}
+        for judge, nfe in product((SCORE, CLASSIFIER), LADDER):
+            key = Key(judge, CHOSEN, nfe)
+            if (seeds := self.by_seed(key)) and all(map(math.isfinite, seeds.values())):
+                error = fmean(self.errors.get(key, [0])) if real_data else 0
+                found[judge, nfe] = Marks(seeds, folds[judge, nfe], error)
+        return found
 
-    def score(self, sampling: str) -> Estimate | None:
-        return self.get(self.score_keys.get(sampling))
-
-    def validation(self, sampling: str) -> float | None:
-        """The mean validation score of the snapshots that were kept."""
-        seeds = self.snapshots.get(sampling, {}).values()
-        kept = [shot.score for shots in seeds for shot in shots if shot.kept]
-        finite = [score for score in kept if math.isfinite(score)]
-        return fmean(finite or [math.inf]) if kept else None
+    @cached_property
+    def flags(self) -> list[str]:
+        """Those that most seeds raise."""
+        seeds = Counter(flag for flags in self.raised.values() for flag in flags)
+        return sorted(flag for flag, n in seeds.items() if 2 * n > len(self.raised))
 
     @cached_property
     def seconds(self) -> float:
@@ -102,24 +125,32 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        return ["failed"] * bool(self.failed) + sorted(self.flags)
+        return ["failed"] * bool(self.failed) + self.flags
 
     @cached_property
-    def complexity(self) -> tuple[int, int, int, int]:
+    def complexity(self) -> tuple[int, int, int]:
         """Runs in order of how much there is to them."""
         parts = 0 if self.approach == INDEPENDENT else 1 + self.approach.count(" + ")
-        return parts, self.round, self.batch or 0, len(self.method)
+        return self.round, parts, self.batch or 0
+
+    @property
+    def price(self) -> tuple[float, ...]:
+        """Runs that had the same budget cost the same, and the simpler is then the cheaper."""
+        return self.seconds if math.isnan(self.budget) else self.budget, *self.complexity
 
     @property
     def order(self) -> tuple[object, ...]:
         digits_padded = re.sub(r"(?<![.\d])\d+", lambda n: n[0].zfill(12), self.method)
-        kind = self.is_reference, self.complexity[0], self.approach
+        kind = self.is_reference, self.complexity[1], self.round > 0, self.approach
         return *kind, self.family, digits_padded, self.steps
 
 
 @dataclass(eq=False)
 class Case:
-    """`about` is the data set's entry in the manifest; `lost` names methods that only failed."""
+    """`about` is the data set's entry in the manifest; `lost` names methods that only failed.
+
+    `user_methods` are those that the user added to a comparison.
+    """
 
     dataset: str
     dim: int
@@ -128,6 +159,7 @@ class Case:
     about: dict[str, Any]
     lost: list[str]
     study_unfinished: bool
+    user_methods: Sequence[str] = ()
 
     @property
     def title(self) -> str:
@@ -152,9 +184,9 @@ class Case:
         return [run for run in self.runs if chosen[run.method] is run]
 
     def name(self, run: Run) -> str:
-        """The method, with its steps where it also ran for others."""
+        """The method, with its budget where it also ran at others."""
         several = sum(other.method == run.method for other in self.runs) > 1
-        return f"{run.method} at {run.steps} training steps" if several else run.method
+        return f"{run.method} at budget {run.steps}" if several else run.method
 
     def key(self, run: Run) -> PictureKey:
         return self.dataset, self.dim, self.training, run.method, run.steps
@@ -212,6 +244,7 @@ def gather(results: Results) -> list[Case]:
             about.get(where[:2], {}),
             lost[where],
             unfinished,
+            results.manifest.get("user_methods", ()),
         )
         for where in sorted(cases, key=lambda where: (names.index(where[0]), where[1]))
     ]
@@ -228,30 +261,30 @@ def _runs(results: Results) -> dict[tuple[Any, ...], Run]:
             Run(cell.method, cell.steps, *kind, cell.budget, about.get(cell.method, {})),
         )
         run.devices[cell.seed] = cell.device
-        run.flags.update(filter(None, cell.flags.split("+")))
+        run.raised[cell.seed] = [flag for flag in cell.flags.split("+") if flag]
         for charge in CHARGES:
             run.values.setdefault(Key(charge), {})[cell.seed] = getattr(cell, charge)
 
-    columns = (table[name].tolist() for name in (*CELL, *Key._fields, "value"))
-    for *where, seed, metric, solver, nfe, t, part, value in zip(*columns, strict=True):
-        values = runs[tuple(where)].values
+    names = (*CELL, *Key._fields, "sampler", "value", "stderr")
+    for row in zip(*(table[name].tolist() for name in names), strict=True):
+        *where, seed, metric, solver, nfe, t, part, sampler, value, stderr = row
+        run = runs[tuple(where)]
         if metric in CHARGES:
             metric += " (recorded)"
-        if solver not in (*STEPPED, CONVERGED, ""):
-            # An adaptive solver's NFE is a measurement, which differs by seed.
-            values.setdefault(Key("nfe", solver), {})[seed], nfe = nfe, math.nan
+        if solver == ADAPTIVE:
+            run.values.setdefault(Key("nfe", solver), {})[seed], nfe = nfe, math.nan
         nfe, t = None if math.isnan(nfe) else int(nfe), None if math.isnan(t) else t
-        values.setdefault(Key(metric, solver, nfe, t, part), {})[seed] = value
+        key = Key(metric, solver, nfe, t, part)
+        run.values.setdefault(key, {})[seed] = value
+        if solver == CHOSEN:
+            run.samplers.setdefault(nfe, {})[seed] = sampler
+        if metric == CLASSIFIER and math.isfinite(stderr):
+            run.errors.setdefault(key, []).append(stderr)
 
     curves = results.curves.sort_values("seconds", kind="stable")
     columns = (curves[name].tolist() for name in (*CELL, "sampling", *Snapshot._fields))
-    for *where, seed, sampling, seconds, score, kept in zip(*columns, strict=True):
+    for *where, seed, sampling, seconds, score in zip(*columns, strict=True):
         if (known := runs.get(tuple(where))) and seed in known.devices:
-            shots = known.snapshots.setdefault(sampling, {}).setdefault(seed, [])
-            shots.append(Snapshot(seconds, score, kept))
-    for run in runs.values():
-        # A sampler that cannot use more calls has the same curve at the larger budget.
-        for fewer, more in pairwise(SAMPLING):
-            if fewer in run.snapshots and run.score_keys.get(fewer) == run.score_keys.get(more):
-                run.snapshots.setdefault(more, run.snapshots[fewer])
+            shots = known.snapshots.setdefault(SAMPLING[sampling], {}).setdefault(seed, [])
+            shots.append(Snapshot(seconds, score))
     return runs

@@ -7,50 +7,75 @@ function compareCells(a, b, direction) {
 }
 
 const every = (selector, within = document) => [...within.querySelectorAll(selector)];
-const rowsOf = (part) => every("tbody tr:not(.group)", part);
+const [chooser, filter] = ["case", "filter"].map((id) => document.getElementById(id));
+const tables = every("details");
 
-for (const heading of every("thead th")) {
-  heading.addEventListener("click", () => {
-    const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-    for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-    const text = (row) => row.cells[heading.cellIndex].textContent.trim();
-    for (const body of heading.closest("table").tBodies) {
-      body.append(...rowsOf(body).sort((a, b) => compareCells(text(a), text(b), direction)));
-    }
-  });
+function sort(heading, direction) {
+  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
+  heading.setAttribute("aria-sort", direction);
+  const [body] = heading.closest("table").tBodies;
+  const text = (row) => row.cells[heading.cellIndex].textContent.trim();
+  const sign = direction === "ascending" ? 1 : -1;
+  body.append(...[...body.rows].sort((a, b) => compareCells(text(a), text(b), sign)));
 }
 
-const [chooser, filter] = ["case", "filter"].map((id) => document.getElementById(id));
+// "d = 2" is one word, and a number matches whole: it finds neither d = 256 nor seed = 2.
+const compact = (text) => text.toLowerCase().replace(/\s*=\s*/g, "=");
+function pattern(word) {
+  const start = /^\d/.test(word) ? "(?<![\\d.])" : word.includes("=") ? "(?<![a-z])" : "";
+  return new RegExp(start + word.replace(/\W/g, "\\$&") + (/\d$/.test(word) ? "(?![\\d.])" : ""));
+}
 
 function narrow() {
-  // A data set's own rows also belong to its cases with other training settings.
-  const chosen = (title) => !chooser.value || `${chooser.value}, `.startsWith(`${title}, `);
-  const words = filter.value.toLowerCase().split(/\s+/);
-  for (const part of every("[data-case]")) part.hidden = !chosen(part.dataset.case);
-  for (const table of every("details")) {
-    for (const body of every("tbody", table)) {
-      for (const row of rowsOf(body)) {
-        const cells = [body.dataset.case, ...[...row.cells].map((cell) => cell.textContent)];
-        const text = cells.join(" ").toLowerCase();
-        row.hidden = body.hidden || !words.every((word) => text.includes(word));
-      }
-      body.hidden = rowsOf(body).every((row) => row.hidden);
+  const chosen = chooser.value;
+  const words = compact(filter.value).split(/[\s,]+/).map(pattern);
+  for (const part of every("[data-case]")) part.hidden = chosen && part.dataset.case !== chosen;
+  // Rows about a data set alone belong to all of its cases, whatever their training.
+  for (const row of every("[data-data]")) {
+    row.hidden = chosen && !`${chosen}, `.startsWith(`${row.dataset.data}, `);
+  }
+  for (const table of tables) {
+    const rows = every("tbody tr", table);
+    for (const row of rows) {
+      const cells = [...Object.values(row.dataset), ...[...row.cells].map((c) => c.textContent)];
+      row.hidden ||= !words.every((word) => word.test(compact(cells.join(" "))));
     }
-    const [all, shown] = [rowsOf(table).length, rowsOf(table).filter((row) => !row.hidden).length];
-    const rows = `${all} row${all === 1 ? "" : "s"}`;
-    table.querySelector(".count").textContent = shown < all ? `${shown} of ${rows}` : rows;
+    const shown = rows.filter((row) => !row.hidden).length;
+    const all = `${rows.length} row${rows.length === 1 ? "" : "s"}`;
+    table.querySelector(".count").textContent = shown < rows.length ? `${shown} of ${all}` : all;
     table.querySelector(".nothing").hidden = shown > 0;
   }
 }
 
+const headings = every("thead th");
+for (const heading of headings) {
+  const next = () => (heading.getAttribute("aria-sort") === "ascending" ? "descending" : "ascending");
+  heading.addEventListener("click", () => sort(heading, next()));
+}
 filter.addEventListener("input", narrow);
 chooser.addEventListener("change", () => {
   narrow();
   document.querySelector("section[data-case]:not([hidden])").scrollIntoView();
 });
+
+// A link may lead away from the page, so its state goes into the history first.
+function remember() {
+  const sorts = headings.map((heading) => heading.getAttribute("aria-sort"));
+  history.replaceState({ sorts, open: tables.map((table) => table.open), top: scrollY }, "");
+}
+addEventListener("click", remember);
+addEventListener("beforeunload", remember);
 // After Back, the browser restores the controls only once the scripts have run.
-addEventListener("pageshow", () => setTimeout(narrow));
+addEventListener("pageshow", () =>
+  setTimeout(() => {
+    narrow();
+    const { sorts, open, top } = history.state ?? {};
+    if (sorts?.length !== headings.length) return;
+    sorts.forEach((direction, i) => direction && sort(headings[i], direction));
+    open.forEach((wasOpen, i) => (tables[i].open = wasOpen));
+    scrollTo(0, top);
+  }),
+);
 narrow();
 
 let folded = [];

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import count_scale, fit_scale, set_ticks
 from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit, line_style, shorten
-from reflowbench.report.figures.style import Looks, looks_for
+from reflowbench.report.figures.style import GUIDES, Looks
 from reflowbench.verdicts.estimates import Estimate
 
 # More panels than this would not fit a screen, and go on to a further figure.
@@ -40,25 +40,31 @@ class Panel:
         """The points that were measured, from left to right."""
         every = {label: sorted(line.items()) for label, line in self.lines.items()} | {**self.dots}
         found = {
-            label: [(x, y) for x, y in points if y and math.isfinite(y.mean)]
+            label: [(x, y) for x, y in points if y and y.is_finite]
             for label, points in every.items()
         }
         return {label: points for label, points in found.items() if points}
 
     @property
     def heights(self) -> dict[str, Estimate]:
-        return {label: y for label, y in self.levels.items() if y and math.isfinite(y.mean)}
+        return {label: y for label, y in self.levels.items() if y and y.is_finite}
+
+    @property
+    def ys(self) -> list[Estimate]:
+        levels = [Estimate(y.mean) for y in self.heights.values()]
+        return levels + [y for points in self.series.values() for _, y in points]
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`looks` adds to the report's own, which know the approaches."""
+    """With no `looks` of its own, its series are runs. `shares_y` joins like-named axes."""
 
     name: str
     title: str
     caption: str
     panels: list[Panel]
     looks: Looks = field(default_factory=dict)
+    shares_y: bool = False
 
 
 def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
@@ -66,23 +72,26 @@ def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
     every = [panel for panel in chart.panels if panel.series]
     for page, start in enumerate(range(0, len(every), PANELS_A_FIGURE), 1):
         panels = every[start : start + PANELS_A_FIGURE]
-        labels = (label for panel in panels for label in (*panel.series, *panel.heights))
-        looks = looks_for(labels, {**chart.looks, **known})
-        across = len(panels) if len(panels) < 4 else 3 if len(panels) in (5, 6, 9) else 4
+        labels = [label for panel in panels for label in panel.series]
+        looks = {label: (chart.looks or known)[label] for label in labels}
+        looks |= {label: GUIDES[label] for panel in panels for label in panel.heights}
+        across = {4: 2, 5: 3, 6: 3, 9: 3}.get(len(panels), min(len(panels), 4))
         width = min(PAGE / across, 4.4) - 0.78
-        box = Box(
-            width, min(0.95 * width, 1.9 if len(panels) <= across else 1.15), left=0.62, right=0.16
-        )
+        height = min(0.95 * width, 1.9 if len(panels) <= 4 else 1.15)
+        box = Box(width, height, left=0.62, right=0.16)
         sheet = Sheet(math.ceil(len(panels) / across), across, box, looks)
         for i, panel in enumerate(panels):
-            _draw_panel(sheet.axes(*divmod(i, across)), panel, looks, box)
+            ax = sheet.axes(*divmod(i, across))
+            alike = [p for p in panels if p.ylabel == panel.ylabel] if chart.shares_y else [panel]
+            fit_scale(ax, "y", [y for p in alike for y in p.ys], panel.linear_y, panel.trifle)
+            _draw_panel(ax, panel, looks, box)
         name = chart.name if page == 1 else f"{chart.name}_{page}"
         yield sheet.finish(name, chart.title + ", continued" * (page > 1), chart.caption)
 
 
 def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
     series = panel.series
-    xs, ys = zip(*(point for points in series.values() for point in points), strict=True)
+    xs = [x for points in series.values() for x, _ in points]
     if panel.xscale == "counts":
         count_scale(ax, xs, panel.xnames)
     elif panel.xscale == "rounds":
@@ -91,8 +100,6 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
         ax.set_xlim(-0.2, max(xs) + 0.2)
     else:
         fit_scale(ax, "x", [Estimate(x) for x in xs], linear=panel.xscale == "linear")
-    levels = (Estimate(y.mean) for y in panel.heights.values())
-    fit_scale(ax, "y", [*ys, *levels], panel.linear_y, panel.trifle)
 
     for label, y in panel.heights.items():
         ax.axhline(y.mean, **line_style(looks[label], marker="", linewidth=0.9))

@@ -1,4 +1,4 @@
-"""Grids with a row for each case: what to use, and which batches match reflow."""
+"""Grids with a row for each case: what to use, and which batches match a student."""
 
 from collections.abc import Sequence
 
@@ -6,93 +6,78 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
-from reflowbench.core.terms import INDEPENDENT, SAMPLING, SCORE
-from reflowbench.report.answer import Judged
+from reflowbench.core.terms import SAMPLING, SCORE
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import brief, set_ticks
-from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit, shorten, widest
-from reflowbench.report.figures.style import GREY, Look, Looks
-from reflowbench.report.match import CRITERIA, Match
-from reflowbench.verdicts.contest import Outcome
+from reflowbench.report.figures.sheet import PAGE, Box, Sheet, shorten, widest
+from reflowbench.report.figures.style import GREY, Look, Looks, colours
+from reflowbench.report.match import CRITERIA, Match, match_title, sides
+from reflowbench.report.selection import Names, label
+from reflowbench.report.wording import caveats, sampler
+from reflowbench.report.words import count
+from reflowbench.verdicts.rule import Judged, Outcome
 from reflowbench.verdicts.runs import Case
-from reflowbench.verdicts.wording import STEPS, provisional
 
 TALLEST = 6.5
-GLOSS = {
-    INDEPENDENT: "random pairs",
-    "coupling": "minibatch OT",
-    "reflow": "a flow's own pairs",
-    "distil": "a one-step student",
-}
-REASONS = {
-    Outcome.WINS: "wins",
-    Outcome.EQUAL: "cheapest of equals",
-    Outcome.CANNOT_TELL: "too close to tell",
-    Outcome.GAUSSIAN: "no better than a Gaussian",
-    Outcome.ALONE: "the only method",
-}
-# From reflow's side to the coupling's. Lightness tells how sure, and hue who is ahead.
-TILES = {
-    "reflow is better": Look("#d55e00", "s"),
-    "reflow, within noise": Look("#f6d3b8", "s"),
-    "OT, within noise": Look("#bcdaf0", "s"),
-    "OT is better": Look("#0072b2", "s"),
-}
+MARKS = {"provisional": "*", "flagged": "!", "unequal compute": "†"}
+# From the student's side to the coupling's. Lightness tells how sure, and hue who is ahead.
+TILES = ("#d55e00", "#f6d3b8", "#bcdaf0", "#0072b2")
 
 
-def verdict_grid(judged: Judged, looks: Looks) -> Figure | None:
+def verdict_grid(judged: Judged, names: Names) -> Figure | None:
     if not (cases := [case for case in judged if judged[case]]):
         return None
-    used = {verdict.use.approach for case in cases for verdict in judged[case]}
-    shown = [word for word in GLOSS if word in used]
-    legend = {f"{word}: {GLOSS[word]}": Look(looks[word].colour, "s") for word in shown}
-    sheet, (ax,) = _rows(cases, 1, 0.36, legend, bottom=0.05)
-    small = min(1, sheet.box.height / len(cases) / 0.3)
-    for y, verdict in ((y, verdict) for y, case in enumerate(cases) for verdict in judged[case]):
-        x, run, outcome = list(SAMPLING).index(verdict.sampling), verdict.use, verdict.outcome
-        colour = looks[run.approach].colour if verdict.decided else GREY
-        _tile(ax, x, y, to_rgba(colour, 0.45 if outcome is Outcome.WINS else 0.18))
-        side = fit(verdict.side[run], 0.3 * sheet.box.width, 1)
-        reason = REASONS[outcome] + " *" * bool(run.flags or provisional(verdict))
-        if verdict.blocked and outcome is Outcome.CANNOT_TELL:
-            side, reason = "cannot tell", "runs are flagged"
-        ax.text(x, y, side, ha="center", va="bottom", weight="bold", size=7.5 * small)
-        ax.text(x, y + 0.08, reason, ha="center", va="top", size=6.5 * small)
-    _columns(ax, [f"to sample in {steps}" for steps in STEPS.values()])
+    verdicts = [verdict for case in cases for verdict in judged[case]]
+    hues, judged_at = colours(judged), list(SAMPLING.values())
+    sheet, (ax,) = _rows(cases, 1, 0.46, {}, bottom=0.05)
+    small = min(1, sheet.box.height / len(cases) / 0.42)
+    for verdict in verdicts:
+        run, x, y = verdict.use, judged_at.index(verdict.nfe), cases.index(verdict.case)
+        colour = hues[run.approach] if verdict.decided else GREY
+        _tile(ax, x, y, to_rgba(colour, 0.45 if verdict.outcome is Outcome.WINS else 0.18))
+        use = label(verdict.case, run, names) if run.method in names else verdict.side[run]
+        lines = ["no run", ""] if verdict.is_barred else [use, sampler(run, verdict.nfe)]
+        lines.append(" ".join([verdict.outcome, *map(MARKS.__getitem__, caveats(verdict))]))
+        for i, text in enumerate(lines):
+            font = {"size": (6 if i else 7) * small, "weight": "normal" if i else "bold"}
+            most = int(sheet.box.width / len(judged_at) / (0.048 if i else 0.062))
+            ax.text(x, y + 0.28 * (i - 1), shorten(text, most), font, ha="center", va="center")
+    _columns(ax, [count(nfe, "call") for nfe in judged_at])
     ax.tick_params(labeltop=True, labelbottom=False)
-    equal = "compute" if all(case.budget for case in cases) else "steps"
-    caption = (
-        f"The approach to use, at equal training {equal}. A strong colour is a clear win, and grey "
-        "is no decision. * marks a provisional verdict, or a flag."
-    )
+    caption = "The method to use, its sampler and the outcome. Grey is no decision."
+    marked = dict.fromkeys(caveat for verdict in verdicts for caveat in caveats(verdict))
+    caption += "".join(f" {MARKS[caveat]} {caveat.capitalize()}." for caveat in marked)
     return sheet.finish("verdict", "What to use", caption)
 
 
 def matching_batches(every: Sequence[Match]) -> Figure | None:
-    if not (matches := [m for m in every if CRITERIA[m.criterion][0].metric == SCORE]):
+    if not (matches := [m for m in every if CRITERIA[m.criterion].metric == SCORE]):
         return None
     cases = sorted(dict.fromkeys(match.case for match in matches), key=lambda case: case.dim)
-    budgets = sorted({CRITERIA[match.criterion][1] for match in matches})
+    criteria = [name for name in CRITERIA if any(match.criterion == name for match in matches)]
     batches = sorted({batch for match in matches for batch in match.gaps})
-    sheet, axes = _rows(cases, len(budgets), 0.23, TILES, top=0.24)
+    coupling, student = sides(matches)
+    ahead = f"{student} is better", f"{student}, within noise", f"{coupling}, within noise"
+    legend = dict(zip((*ahead, f"{coupling} is better"), map(Look, TILES, "ssss"), strict=True))
+    sheet, axes = _rows(cases, len(criteria), 0.23, legend, top=0.24)
     for match in matches:
-        ax = axes[budgets.index(CRITERIA[match.criterion][1])]
+        ax = axes[criteria.index(match.criterion)]
         for batch, gap in match.gaps.items():
             # With one seed the interval is NaN, and the lead stays within the noise.
             tile = 1 - (gap.low > 0) if gap.mean > 0 else 2 + (gap.high < 0)
-            _tile(ax, batches.index(batch), cases.index(match.case), [*TILES.values()][tile].colour)
-    for ax, at in zip(axes, budgets, strict=True):
+            _tile(ax, batches.index(batch), cases.index(match.case), TILES[tile])
+    for ax, at in zip(axes, criteria, strict=True):
         _columns(ax, list(map(brief, batches)))
         crowded = len(batches) * widest(map(brief, batches)) > sheet.box.width
         ax.tick_params("x", labelsize=5.5 if crowded else None, labelrotation=90 * crowded)
-        ax.set_title(f"Sampled in {STEPS[at]}", loc="center", weight="bold")
-        ax.set_xlabel("OT batch (1 is random pairing)")
+        ax.set_title(at.capitalize(), loc="center", weight="bold")
+        ax.set_xlabel("batch")
     caption = (
-        "The score of minibatch OT at each batch, beside that of one round of reflow. A strong "
-        "colour is a lead beyond its paired 95% interval. A blank was not run, or is flagged. "
-        "1k is 1,024."
+        "The two methods' scores at each batch, each under its chosen sampler. "
+        "Batch 1 is random pairing, and 1k is 1,024. A strong colour is a lead beyond its paired "
+        "95% interval over seeds. A blank was not run, diverged or is barred by a flag."
     )
-    return sheet.finish("headline", "The OT batch that matches one round of reflow", caption)
+    return sheet.finish("headline", match_title(matches), caption)
 
 
 def _rows(

@@ -11,26 +11,27 @@ from numpy.typing import NDArray
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.images import Arrays, image_sets, samples
 from reflowbench.report.figures.sheet import PAGE, Box, Sheet, fit
-from reflowbench.report.figures.style import INK, Looks, looks_for
-from reflowbench.report.figures.views import Featured, label
-from reflowbench.report.labels import file_stem
+from reflowbench.report.figures.style import INK, Looks
+from reflowbench.report.selection import Shown, remarks
+from reflowbench.report.words import file_stem
 from reflowbench.results.format import Results
 from reflowbench.verdicts.runs import Case
 
 PATHS, VERTICES, POINTS = 32, 9, 300
 
 
-def pictures(results: Results, case: Case, runs: Featured, known: Looks) -> Iterator[Figure]:
-    stored = {label(run): results.pictures.get(case.key(run), {}) for run in runs.values()}
-    colours = {label(runs[side]): look.colour for side, look in looks_for(runs, known).items()}
-    if flows := {title: arrays for title, arrays in stored.items() if "target" in arrays}:
-        yield _trajectories(case, flows, colours)
-    if drawn := {title: sets for title, arrays in stored.items() if (sets := image_sets(arrays))}:
-        yield samples(case, drawn)
+def pictures(results: Results, case: Case, shown: Shown, looks: Looks) -> Iterator[Figure]:
+    stored = {label: results.pictures.get(case.key(run), {}) for label, run in shown.items()}
+    flows = {label: arrays for label, arrays in stored.items() if "target" in arrays}
+    drawn = {label: sets for label, arrays in stored.items() if (sets := image_sets(arrays))}
+    said = remarks(case, {label: shown[label] for label in [*flows, *drawn]})
+    if flows:
+        yield _trajectories(case, flows, looks, said)
+    yield from samples(case, drawn, said)
 
 
-def _trajectories(case: Case, flows: Mapping[str, Arrays], colours: Mapping[str, str]) -> Figure:
-    across = len(flows) if len(flows) < 5 else 3
+def _trajectories(case: Case, flows: Mapping[str, Arrays], looks: Looks, said: str) -> Figure:
+    across = 3 if len(flows) in (5, 6) else min(len(flows), 4)
     side = min(PAGE / across, 2.6) - 0.1
     box = Box(side, side, left=0.05, top=0.44, bottom=0.04, right=0.05)
     sheet = Sheet(math.ceil(len(flows) / across), across, box, {})
@@ -45,7 +46,7 @@ def _trajectories(case: Case, flows: Mapping[str, Arrays], colours: Mapping[str,
         return np.rint((points - (low + high) / 2) / (1.25 * (high - low).max() or 1) * grid)
 
     for i, (method, arrays) in enumerate(flows.items()):
-        ax, colour = sheet.axes(*divmod(i, across)), colours[method]
+        ax, colour = sheet.axes(*divmod(i, across)), looks[method].colour
         ax.plot(*snap(arrays["target"][:POINTS]).T, "s", color="#cccccc", ms=2.2, mew=0, zorder=1)
         ax.plot(*snap(arrays["samples"][:POINTS]).T, "s", color=colour, ms=1.4, mew=0)
         if "paths" in arrays:
@@ -61,8 +62,9 @@ def _trajectories(case: Case, flows: Mapping[str, Arrays], colours: Mapping[str,
         ax.set_axis_off()
         ax.set_title(fit(method, side, 3), fontsize=7.5, loc="center")
     caption = (
-        "One seed. Paths run from source points to samples (colour), over held-out data (grey), "
-        "with a black dot at half time. One Euler step needs constant speed as well as a straight "
-        "line, which puts the dot in the middle."
+        "One seed. Paths run from source points to samples (colour), over held-out data (grey). A "
+        "flow with a velocity has a black dot at half time. One Euler step needs constant speed as "
+        "well as a straight line, which puts the dot in the middle."
     )
-    return sheet.finish(f"paths_{file_stem(case)}", f"Trajectories on {case.title}", caption)
+    title = f"Trajectories on {case.title}"
+    return sheet.finish(f"paths_{file_stem(case)}", title, caption + said)

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from reflowbench.verdicts.estimates import Estimate, number
+from reflowbench.report.words import number
+from reflowbench.verdicts.estimates import Estimate
 
 MOST_TICKS = 6
 

@@ -5,7 +5,7 @@ Margins are fixed, in inches: a layout engine would draw every figure twice more
 
 import io
 import math
-import textwrap
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from PIL import Image
 
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.style import Look, Looks
-from reflowbench.report.labels import spelled
+from reflowbench.report.words import spelled
 
 DPI, ON_SCREEN, FONT, PAGE = 150, 130, 7.5, 7.2
 CHARACTER, LINE = 0.062, 0.17
@@ -149,12 +149,15 @@ def shorten(text: str, most: int) -> str:
 
 
 def fit(text: str, inches: float, lines: int = 2) -> str:
-    """Wrapped between words, or anywhere if that is not enough."""
+    """Wrapped at spaces and after opening brackets. What is too long loses its middle."""
     width = int(inches / CHARACTER)
-    text = shorten(text, lines * width).replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
-    if len(wrapped := textwrap.wrap(text, width)) > lines:
-        wrapped = [text[start : start + width] for start in range(0, len(text), width)]
-    return "\n".join(wrapped)
+    text = shorten(text, 200).replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
+    wrapped = [""]
+    for word in re.findall(r"[^ (]*[ (]|[^ (]+", text):
+        if wrapped[-1] and len((wrapped[-1] + word).rstrip()) > width and len(wrapped) < lines:
+            wrapped.append("")
+        wrapped[-1] += word
+    return "\n".join(shorten(line, width) for line in wrapped)
 
 
 def _legend_width(entries: list[float], columns: int) -> float:

@@ -7,25 +7,23 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from reflowbench.report.figures.chart import Chart, Panel, Points, Scale
-from reflowbench.report.figures.style import GREY, HUES, INK, USUAL, Look
-from reflowbench.report.figures.views import Featured
-from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, name
-from reflowbench.report.match import batch_ladder
-from reflowbench.verdicts.estimates import Estimate, listed, ratio
+from reflowbench.report.figures.style import GREY, INK, OTHERS, Look, run_looks
+from reflowbench.report.match import batch_ladder, is_pairing_alone
+from reflowbench.report.selection import Names, Shown
+from reflowbench.report.words import GEOMETRY, GEOMETRY_MEANS, listed, name
+from reflowbench.verdicts.estimates import Estimate, ratio
 from reflowbench.verdicts.runs import Case, Run
 
 NORMAL = "standard normals: √(2/d)"
-# These colours are not those of the usual approaches.
-OTHERS = list(map(Look, HUES[4:], "vPX<"))
 QUANTITIES = dict(zip(map(name, GEOMETRY), OTHERS, strict=False))
 RELATIVE = f"Each is divided by its value at the left. {GEOMETRY_MEANS}"
 
 
 def against_batch(cases: Sequence[Case]) -> Chart:
     ladders = {case: ladder for case in cases if len(ladder := batch_ladder(case)) > 1}
-    panels = [Panel(c.title, "OT batch", "relative", _relative(x)) for c, x in ladders.items()]
+    panels = [Panel(c.title, "batch", "relative", _relative(x)) for c, x in ladders.items()]
     families = [ladder[max(ladder)].family for ladder in ladders.values()]
-    caption = f"Under {listed(families or [''])}; batch 1 is random pairing. {RELATIVE}"
+    caption = f"Under {listed(families)}; batch 1 is random pairing. {RELATIVE}"
     return Chart("batch", "What a larger batch does to the flow", caption, panels, QUANTITIES)
 
 
@@ -34,37 +32,39 @@ def against_round(cases: Sequence[Case]) -> Chart:
     # A single round is a straight line, which is worth a panel only if there is nothing longer.
     chains = {case: chain for case, chain in chains.items() if len(chain) > 2} or chains
     panels = [
-        Panel(case.title, "reflow round", "relative", _relative(chain), xscale="rounds")
+        Panel(case.title, "round", "relative", _relative(chain), xscale="rounds")
         for case, chain in chains.items()
     ]
-    caption = f"Down the longest line of reflows; round 0 is its teacher. {RELATIVE}"
-    return Chart("round", "What each round of reflow does to the flow", caption, panels, QUANTITIES)
+    students = listed(chain[max(chain)].family for chain in chains.values())
+    caption = f"Down the longest line of students; the leftmost is their teacher. {RELATIVE}"
+    title = f"What each round of {students} does to the flow"
+    return Chart("round", title, caption, panels, QUANTITIES)
 
 
-def against_dimension(cases: Sequence[Case]) -> Chart:
+def against_dimension(cases: Sequence[Case], names: Names) -> Chart:
     sweeps: dict[str, list[tuple[int, Run]]] = defaultdict(list)
     for case in cases:
         label = ", ".join(filter(None, (case.dataset, case.training)))
         sweeps[label] += [(case.dim, run) for run in case.main_runs if run.get("straightness")]
-    panels, methods = [], []
+    panels, shown = [], {}
     for label, runs in sweeps.items():
         dims = Counter(run.method for _, run in runs)
-        # Of each usual approach, the method that ran at the most dimensions, at its largest batch.
-        ranked = (r for _, r in runs if dims[r.method] > 1 and r.approach in USUAL)
-        in_order = sorted(ranked, key=lambda r: (dims[r.method], r.batch or 0, -r.round))
-        chosen = list({run.approach: run.method for run in in_order}.values())
-        methods += chosen
+        swept = (run for _, run in runs if dims[run.method] > 1 and not run.is_reference)
+        in_order = sorted(swept, key=lambda r: (dims[r.method], r.batch or 0, -r.round))
+        methods = names or {run.approach: run.method for run in in_order}.values()
         for metric in GEOMETRY:
             lines: dict[str, dict[float, Estimate]] = defaultdict(dict)
             for dim, run in runs:
-                if run.method in chosen and (y := run.get(metric)):
-                    lines[run.approach][dim] = Estimate(y.mean / dim, y.margin / dim)
+                if run.method in methods and dims[run.method] > 1 and (y := run.get(metric)):
+                    shown[legend := names.get(run.method, run.method)] = run
+                    lines[legend][dim] = Estimate(y.mean / dim, y.margin / dim)
             panels.append(Panel(label, "dimension d", f"{name(metric)} / d", lines))
     caption = (
-        f"Where lines meet, the approach has stopped making a difference. {GEOMETRY_MEANS} Above 3 "
-        f"dimensions V is an upper bound. The methods are {listed(methods or [''])}."
-    )
-    return Chart("dimension", "The flow against dimension", caption, panels)
+        f"Where lines meet, the method has stopped making a difference. {GEOMETRY_MEANS} In more "
+        "than a few dimensions V is an upper bound."
+    ) + " Each approach is shown by its run at the most dimensions and largest batch." * (not names)
+    looks = run_looks(cases, [shown])
+    return Chart("dimension", "The flow against dimension", caption, panels, looks)
 
 
 def concentration(facts: pd.DataFrame) -> Chart:
@@ -89,7 +89,7 @@ def concentration(facts: pd.DataFrame) -> Chart:
     return Chart("concentration", "Why batches gain less in high dimension", caption, panels, looks)
 
 
-def curves(featured: Mapping[Case, Featured]) -> Iterator[Chart]:
+def curves(featured: Mapping[Case, Shown]) -> Iterator[Chart]:
     """The costly diagnostics of the runs that each case's own charts show."""
 
     def panels(x: str, y: str, metric: str, solver: str = "") -> list[Panel]:
@@ -98,10 +98,11 @@ def curves(featured: Mapping[Case, Featured]) -> Iterator[Chart]:
         return [Panel(case.title, x, y, next(lines), xscale=scale) for case in featured]
 
     errors = panels("Euler steps", "solver error", "solver_error", "euler")
-    caption = "The distance from the flow's own converged end."
+    some = "A panel has those runs of its case's own figures that have this measurement."
+    caption = f"The distance from the flow's own converged end. {some}"
     yield Chart("nfe", "Solver error against Euler steps", caption, errors)
     variances = panels("t", "variance", "target_variance_at")
-    caption = "The training target's variance that no network can remove. V is the area under it."
+    caption = f"The variance that no network can remove; V is the area under it. {some}"
     yield Chart("variance_over_t", "Target variance over time", caption, variances)
 
 
@@ -114,11 +115,13 @@ def _relative(runs: Mapping[int, Run]) -> dict[str, dict[float, Estimate | None]
 
 
 def _rounds(case: Case) -> dict[int, Run]:
-    """The longest series of reflow's rounds, by round, with the teacher of its first."""
+    """The longest series of a student's rounds, by round, with the teacher of its first."""
     series: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in case.main_runs:
-        if run.approach.split(" + ")[-1] == "reflow":
+        if run.round and run.get("straightness") and not run.is_reference:
             series[run.approach + run.about.get("round_series", run.method)][run.round] = run
-    chain = max(series.values(), key=len, default={})
+    chain = max(
+        series.values(), key=lambda runs: (len(runs), is_pairing_alone(runs[min(runs)])), default={}
+    )
     teacher = chain[min(chain)].about.get("teacher") if chain else None
     return {run.round: run for run in case.main_runs if run.method == teacher} | chain

@@ -4,9 +4,12 @@ import base64
 import io
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from PIL import Image
 
+from reflowbench.core.terms import FLAGS, SAMPLING
 from reflowbench.report.document import Document, heading, show
+from reflowbench.report.words import count
 
 
 def page(document: Document) -> str:
@@ -19,9 +22,19 @@ def page(document: Document) -> str:
     )
     environment.filters["data_url"] = _data_url
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.filters |= {"show": show, "heading": heading}
-    anchors = {section.title: section.anchor for section in document.sections if section.is_case}
-    return environment.get_template("page.html").render(document=document, anchors=anchors)
+    environment.filters |= {"show": show, "heading": heading, "breakable": _breakable}
+    environment.filters["explained"] = _explained
+    environment.globals |= {"count": count, "judged_at": SAMPLING.values()}
+    return environment.get_template("page.html").render(document=document)
+
+
+def _breakable(spec: str) -> Markup:
+    """A line may end after an opening bracket. Joining escapes the parts."""
+    return Markup("(<wbr>").join(spec.split("("))
+
+
+def _explained(flags: str) -> str:
+    return "\n".join(f"{flag}: {FLAGS[flag]}" for flag in flags.split(", ") if flag in FLAGS)
 
 
 def _data_url(png: bytes) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from string import ascii_lowercase
 
 from reflowbench.report.document import Best, Row, Table, heading, show
-from reflowbench.report.labels import spelled
+from reflowbench.report.words import spelled
 
 LINES_A_PAGE, FLOATS_HELD = 42, 16
 # In characters: the widest column, and the widest table that fits a page of `article`.
@@ -89,7 +89,7 @@ def _flags(record: Row) -> list[str]:
 
 def _width(block: Table, column: str) -> int:
     """In characters. A heading wraps between its words."""
-    texts = [*column.split(), *(show(record.get(column)) for record in block.records)]
+    texts = [*heading(column).split(), *(show(record.get(column)) for record in block.records)]
     return min(max(map(len, texts)), WRAPPED)
 
 
@@ -127,7 +127,9 @@ def _tabulars(block: Table, columns: list[str], marks: dict[str, str]) -> Iterat
         " & ".join(headings) + r" \\",
     )
     # Flags stand beside the scores, or beside the row's name in a table that has none.
-    flagged = [column for column in columns if column.startswith("score")] or columns[:1]
+    flagged = [
+        column for column in columns if column.startswith("score,") or column == "score"
+    ] or columns[:1]
     pages: list[list[str]] = []
     used = math.inf
     for case, records in block.groups.items():

@@ -2,9 +2,11 @@
 
 import re
 
+from reflowbench.core.terms import SAMPLING
 from reflowbench.report import document as parts
-from reflowbench.report.answer import Answer
+from reflowbench.report.answer import Answer, Choice
 from reflowbench.report.document import Best, Block, Document, Figure, Table, Value, heading, show
+from reflowbench.report.words import count
 
 # Longer tables are linked from report.md, which has no way to fold them.
 MOST_ROWS = 40
@@ -35,21 +37,35 @@ def _grid(block: Table, columns: list[str]) -> str:
 
 
 def _cell(value: Value) -> str:
-    return f"**{value}**" if isinstance(value, Best) else escape(show(value))
+    return f"**{show(value)}**" if isinstance(value, Best) else escape(show(value))
 
 
 def _caption(block: Table | Figure) -> str:
     return f"**{escape(block.title)}.** {escape(block.caption)}"
 
 
-def _answer(answer: Answer, brief: bool) -> str:
-    lines = [f"**{escape(answer.title)}** ({escape(answer.scale)})", ""]
+def _overview(answers: list[Answer]) -> str:
+    def cell(choice: Choice) -> str:
+        outcome = ", ".join([choice.outcome, *choice.caveats])
+        link = f"[{escape(choice.use or 'no run')}](#{choice.anchor})"
+        return f"{link}{' with ' * bool(choice.use)}{escape(choice.sampler)}: {outcome}"
+
+    rows = [["What to use at", *(count(nfe, "call") for nfe in SAMPLING.values())]]
+    rows.append(["---"] * len(rows[0]))
+    for answer in answers:
+        cells = dict.fromkeys(SAMPLING.values(), "") | {c.nfe: cell(c) for c in answer.choices}
+        rows.append([escape(answer.title), *cells.values()])
+    return "\n".join(f"|{'|'.join(row)}|" for row in rows)
+
+
+def _answer(answer: Answer) -> str:
+    lines = [escape(answer.scale), ""]
     for c in answer.choices:
-        more = c.doubts if brief else [c.evidence, c.settle, *c.doubts]
-        text = escape(" ".join([c.headline, c.numbers, *more]))
-        lines.append(f"- At {c.steps}, {c.advice} **{escape(c.use)}**. {text}")
-    lines += [f"- {escape(note)}" for note in answer.notes]
-    if answer.command and not brief:
+        use = f" **{escape(c.use)}** with {escape(c.sampler)}" * bool(c.use)
+        text = escape(" ".join([f"{c.headline}.", c.evidence, c.lead_changes, *c.doubts]))
+        lines.append(f'- <a id="{c.anchor}"></a>At {count(c.nfe, "call")}, {c.advice}{use}: {text}')
+    lines += [f"- {escape(note)}" for note in (*answer.scores, *answer.notes)]
+    if answer.command:
         lines += ["", "To sample:", "", *(f"    {line}" for line in answer.command.splitlines())]
     return "\n".join(lines)
 
@@ -60,8 +76,10 @@ def _block(block: Block) -> str:
             return escape(block.text)
         case parts.Terms():
             return "\n".join(f"- **{escape(t)}**: {escape(m)}" for t, m in block.meanings.items())
-        case parts.Answers():
-            return "\n\n".join(_answer(answer, block.brief) for answer in block.answers)
+        case parts.Grid():
+            return _overview(block.answers)
+        case Answer():
+            return _answer(block)
         case Table():
             links = (f"[{kind}](tables/{block.name}.{kind})" for kind in ("md", "csv", "tex"))
             grid = _grid(

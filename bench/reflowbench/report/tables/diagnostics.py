@@ -6,12 +6,13 @@ from statistics import NormalDist
 
 import pandas as pd
 
+from reflowbench.core.terms import CLASSIFIER
 from reflowbench.report.document import Row, Table, table
-from reflowbench.report.labels import IS_BOUND, OPTIMA, name
 from reflowbench.report.problems import Problem
 from reflowbench.report.tables import flows
 from reflowbench.report.tables.rows import about, by_run
 from reflowbench.report.tables.sampling import BASELINES, quality_metrics
+from reflowbench.report.words import IS_BOUND, OPTIMA, name
 from reflowbench.verdicts.estimates import ALPHA, Estimate
 from reflowbench.verdicts.runs import CHARGES, COUNTS, Case, Key, Run
 
@@ -39,16 +40,17 @@ LISTS = {
         "stray_share wild_share condition_dependence",
     ),
 }
-AT_4_STEPS = {metric: Key(metric, "euler", 4) for metric in ("euler_bound", "solver_error")}
+AT_4_CALLS = {metric: Key(metric, "euler", 4) for metric in ("euler_bound", "solver_error")}
 # Shown through the columns that are derived from them.
-DERIVED = ("path_energy", "coupling_energy", IS_BOUND, *OPTIMA)
+DERIVED = ("path_energy", "coupling_energy", IS_BOUND, CLASSIFIER, *OPTIMA)
 
 
 def diagnostic_tables(cases: Sequence[Case]) -> Iterator[Table | None]:
     shown = [*flows.COLUMNS, *DERIVED, *CHARGES, *quality_metrics(cases)]
     for stem, (title, caption, names) in LISTS.items():
         keys = {
-            name(m) + ", 4 steps" * (m in AT_4_STEPS): AT_4_STEPS.get(m, m) for m in names.split()
+            name(m) + ", 4 Euler steps" * (m in AT_4_CALLS): AT_4_CALLS.get(m, m)
+            for m in names.split()
         }
         shown += names.split()
         yield table(stem, title, caption, by_run(cases, keys))
@@ -67,7 +69,8 @@ def time_table(cases: Sequence[Case]) -> Table | None:
     several = len({d for case in cases for run in case.runs for d in run.devices.values()}) > 1
 
     def measure(_: Case, run: Run) -> Row:
-        means = {c: x.mean for c in CHARGES if (x := run.get(c)) and math.isfinite(x.mean)}
+        means = {c: x.mean for c in CHARGES if (x := run.get(c)) and x.is_finite}
+        del means["total_steps"]
         row: Row = {name(c): round(mean) if c in COUNTS else mean for c, mean in means.items()}
         row["device"] = ", ".join(sorted(set(run.devices.values()))) if several else None
         return row if run.seconds else {}
@@ -81,8 +84,8 @@ def time_table(cases: Sequence[Case]) -> Table | None:
 
 def problem_table(problems: Sequence[Problem]) -> Table | None:
     caption = (
-        "A mean includes flagged seeds, and leaves out failed ones, whose tracebacks are in "
-        "manifest.json."
+        "A run has a flag if most of its seeds raise it. A mean includes flagged seeds, and leaves "
+        "out failed ones, whose tracebacks are in manifest.json."
     )
     unfolded = len(problems) <= FEW_PROBLEMS and any(p.state == "failed" for p in problems)
     rows = (problem._asdict() for problem in problems)

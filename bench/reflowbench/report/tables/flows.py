@@ -6,8 +6,9 @@ from typing import Any
 
 from reflowbench.core.terms import INDEPENDENT
 from reflowbench.report.document import Row, Table, table
-from reflowbench.report.labels import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
+from reflowbench.report.match import is_pairing_alone
 from reflowbench.report.tables.rows import about, by_run
+from reflowbench.report.words import GEOMETRY, GEOMETRY_MEANS, IS_BOUND, OPTIMA, name
 from reflowbench.verdicts.estimates import Estimate, ratio
 from reflowbench.verdicts.runs import Case, Run
 
@@ -63,7 +64,7 @@ def _is_ideal_of(ideal: Run, run: Run) -> bool:
     if not ideal.is_reference or ideal.round or any(ideal.by_seed("total_steps").values()):
         return False
     if settings := ideal.about.get("settings"):
-        return run.approach == "coupling" and run.about.get("settings") == settings
+        return is_pairing_alone(run) and not run.round and run.about.get("settings") == settings
     return ideal.method == ideal.family and run.approach == INDEPENDENT
 
 
@@ -72,8 +73,8 @@ def _published(entries: Sequence[dict[str, Any]], cases: Sequence[Case]) -> Iter
     for entry in entries:
         metric, theirs = entry["metric"], Estimate(entry["mean"], entry["sd"])
         row: Row = {"data": entry["dataset"], "d": None, "training": None}
-        row |= {"method": entry["method"], "steps": None, "flags": None, "metric": name(metric)}
-        row |= {"published": theirs, "ours": "no result"}
+        row |= {"method": entry["method"], "budget": None, "steps": None, "flags": None}
+        row |= {"metric": name(metric), "published": theirs, "ours": "no result"}
         found = [(case, run) for whose, case, run in runs if whose == (row["data"], row["method"])]
         yield from [] if found else [row]
         for case, run in found:

@@ -1,8 +1,8 @@
 """The columns that say what a row is about, and tables with one row a run."""
 
-import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple
+from statistics import fmean
 
 from reflowbench.report.document import Best, Row
 from reflowbench.verdicts.estimates import Estimate
@@ -16,7 +16,9 @@ def about(case: Case, run: Run | None = None) -> Row:
     where: Row = {"data": case.dataset, "d": case.dim, "training": case.training}
     if run is None:
         return where
-    return where | {"method": run.method, "steps": run.steps, "flags": ", ".join(run.warnings)}
+    taken = round(fmean(run.by_seed("total_steps").values()))
+    flags = ", ".join(run.warnings)
+    return where | {"method": run.method, "budget": run.steps, "steps": taken, "flags": flags}
 
 
 def by_run(
@@ -34,7 +36,7 @@ def by_run(
                 run: value
                 for run, row in rows.items()
                 if isinstance(value := row.get(column), Estimate)
-                and math.isfinite(value.mean)
+                and value.is_finite
                 and not run.is_reference
             }
             if len(entered) > 1:
@@ -46,7 +48,7 @@ def by_run(
 def baseline(case: Case, label: str, columns: Keys) -> Iterator[Row]:
     """A row for something that is no method, such as the floor, if it has a value."""
     if any((values := _values(case.shared, columns)).values()):
-        yield about(case) | {"method": f"({label})", "steps": None, "flags": None} | values
+        yield about(case) | {"method": f"({label})", "budget": None, "steps": None} | values
 
 
 def _values(get: Callable[[Key | str], Estimate | None], columns: Keys) -> Row:

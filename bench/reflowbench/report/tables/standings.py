@@ -1,82 +1,99 @@
-"""The verdicts, their evidence, and the batch that matches reflow."""
+"""The verdicts, their evidence, and the batch that matches a student."""
 
 from collections.abc import Iterator, Sequence
 
+from reflowbench.core.terms import CLASSIFIER, SCORE
+from reflowbench.report import wording
 from reflowbench.report.document import Row, Table, table
-from reflowbench.report.match import Match
+from reflowbench.report.match import Match, match_title
 from reflowbench.report.tables.rows import about
-from reflowbench.verdicts import wording
-from reflowbench.verdicts.contest import Verdict
-from reflowbench.verdicts.estimates import number
+from reflowbench.report.words import number
+from reflowbench.verdicts.rule import Verdict
+from reflowbench.verdicts.runs import Run
+
+JUDGES = {SCORE: "score", CLASSIFIER: "AUC"}
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
-    rows: Iterator[Row] = (
-        about(v.case)
-        | {
-            "sampled in": wording.STEPS[v.sampling],
-            "verdict": wording.headline(v) + " (provisional)" * bool(wording.provisional(v)),
-            "use": v.case.name(v.use),
-            "flags": ", ".join(v.use.warnings),
-            "score": v.mean(v.use),
-            "floor": v.case.floor,
+    def row(verdict: Verdict) -> Row:
+        run, nfe, auc = verdict.use, verdict.nfe, verdict.use.chosen(CLASSIFIER, verdict.nfe)
+        use: Row = {
+            "use": verdict.case.name(run),
+            "flags": ", ".join(run.warnings),
+            "sampler": run.sampler(nfe),
+            "calls made": run.calls(nfe),
+            "score": verdict.score(run),
+            "AUC": auc.mean if auc else None,
         }
-        for v in verdicts
+        said = wording.headline(verdict) + " (provisional)" * bool(wording.provisional(verdict))
+        return (
+            about(verdict.case)
+            | {"calls allowed": nfe, "verdict": said}
+            | (dict.fromkeys(use) if verdict.is_barred else use)
+            | {"floor": verdict.case.floor, "equal": "compute" if verdict.case.budget else "steps"}
+        )
+
+    caption = (
+        "The run to use, with its first seed's sampler and its mean marks on held-out data; lower "
+        "is better. “Equal” says whether the methods' budgets were in compute or in training steps."
     )
-    caption = "The score is that of the method to use, on held-out data; lower is better."
-    if any(verdict.case.budget is None for verdict in verdicts):
-        caption += " The methods had equal training steps, and not equal compute."
-    return table("verdict", "What to use", caption, rows)
+    return table("verdict", "What to use", caption, map(row, verdicts))
 
 
 def evidence_table(verdicts: Sequence[Verdict]) -> Table | None:
     caption = (
-        "The run that stands for each approach, chosen by its validation score. “Behind” is its "
-        "held-out score minus the leader's, with the verdict's interval. A difference within the "
-        "margin is too small to matter."
+        "Every run that enters. “Behind” is its mean less that of the verdict's choice, paired "
+        "by seed, with the standard error and the interval that has to exclude 0 for a win. One "
+        "seed has neither. A difference within the margin is too small to matter."
     )
-    rows = (row for verdict in verdicts for row in _evidence(verdict))
-    return table("evidence", "The evidence for the verdict", caption, rows)
+    rows = (row for verdict in verdicts if not verdict.is_barred for row in _evidence(verdict))
+    return table("evidence", "The evidence for each answer", caption, rows)
 
 
-def match_table(matches: Sequence[Match]) -> Table | None:
+def match_table(matches: list[Match]) -> Table | None:
     rows: Iterator[Row] = (
         about(match.case)
         | {
             "criterion": match.criterion,
-            "flags": ", ".join(dict.fromkeys(match.run.warnings + match.reflow.warnings)),
-            "OT batch": match.smallest(lambda gap: gap.mean <= 0),
+            "flags": ", ".join(dict.fromkeys(match.run.warnings + match.student.warnings)),
+            "batch": match.smallest(lambda gap: gap.mean <= 0),
             # With one seed the interval is NaN: any batch may match, and none surely does.
             "not clearly worse from": match.smallest(lambda gap: not gap.low > 0),
             "clearly as good from": match.smallest(lambda gap: gap.high <= 0),
-            "OT run": match.run.method,
-            "reflow run": match.reflow.method,
-            "steps": match.reflow.steps,
-            "OT cost": match.run.seconds,
-            "reflow cost": match.reflow.seconds,
+            "coupling": match.run.method,
+            "student": match.student.method,
+            "coupling's seconds": match.run.seconds,
+            "student's seconds": match.student.seconds,
         }
         for match in matches
     )
-    caption = "Costs are in seconds. Where no batch matches, the OT run is the largest tried."
-    return table("headline", "The OT batch that matches one round of reflow", caption, rows)
+    caption = "Batch 1 is random pairing. Where no batch matches, the coupling is the largest."
+    return table("headline", match_title(matches), caption, rows)
 
 
 def _evidence(verdict: Verdict) -> Iterator[Row]:
-    left_out = dict.fromkeys(verdict.challengers + verdict.absent, "left out for flags")
-    for run, standing in {**verdict.standings, **left_out}.items():
-        gap = verdict.gaps.get(run)
-        ends = gap.interval(verdict.tail) if gap and gap.seeds > 1 else ()
-        yield (
-            about(verdict.case)
-            | {"method": None, "sampled in": wording.STEPS[verdict.sampling]}
-            | about(verdict.case, run)
-            | {
-                "standing": str(standing),
-                "validation": run.validation(verdict.sampling),
-                "score": verdict.mean(run),
-                "behind": gap.mean if gap else None,
-                "interval": " to ".join(number(end, 2) for end in ends),
-                "margin": verdict.margin,
-                "paired seeds": gap.seeds if gap else None,
+    use = verdict.use
+    for run in sorted(verdict.runs, key=lambda run: (run is not use, verdict.score(run))):
+        row = about(verdict.case) | {"method": None, "calls allowed": verdict.nfe}
+        row |= about(verdict.case, run) | {"standing": _standing(verdict, run)}
+        for judge, margin in verdict.margins.items():
+            found, unit = verdict.lead(use, run, judge), JUDGES[judge]
+            reach, bounded = found.reach(verdict.tail(use)), run is not use and found.seeds > 1
+            ends = (number(found.mean + side * reach, 2) for side in (-1, 1))
+            row |= {
+                unit: run.marks[judge, verdict.nfe].mean,
+                f"{unit} behind": None if run is use else found.mean,
+                f"{unit} error": found.error if bounded else None,
+                f"{unit} interval": " to ".join(ends) if bounded else None,
+                f"{unit} margin": margin,
             }
-        )
+        yield row | {"paired seeds": found.seeds}
+
+
+def _standing(verdict: Verdict, run: Run) -> str:
+    if run is verdict.use:
+        return "use" if verdict.decided else "start with"
+    if run in verdict.good:
+        return "as good as any"
+    beaten = any(verdict.beats(other, run) for other in [verdict.use, *verdict.good])
+    return "clearly worse" if beaten else "not ruled out"

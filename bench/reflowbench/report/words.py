@@ -1,7 +1,9 @@
-"""What the report calls metrics, and the files of one case."""
+"""How the report writes numbers, lists, metrics and the names of its files."""
 
 import hashlib
+import math
 import re
+from collections.abc import Iterable
 
 from reflowbench.verdicts.runs import Case
 
@@ -34,6 +36,30 @@ NAMES = {
     "seconds_wall": "measured: training",
     "seconds_evaluate": "measured: evaluation",
 }
+
+
+def number(value: float, digits: int = 3) -> str:
+    """`digits` significant digits, with an exponent only for very small or large values."""
+    if not math.isfinite(value):
+        return "not finite"
+    if value and not 0.001 <= abs(value) < 1e7:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{float(mantissa):g}e{int(exponent)}"
+    return f"{value + 0.0:.{digits}g}" if abs(value) < 10**digits - 1 else f"{value:.0f}"
+
+
+def seconds(amount: float) -> str:
+    return f"{number(amount, 2)} s"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """Each name once, as in a sentence: a, b and c."""
+    *first, last = dict.fromkeys(names) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def name(metric: str) -> str:

@@ -1,0 +1,175 @@
+"""The rule: which run to use on one case at one number of calls, and how sure that is."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from reflowbench.core.terms import CLASSIFIER, SAMPLING, SCORE, UNEARNED
+from reflowbench.results.format import Results
+from reflowbench.verdicts.gaps import Lead, lead
+from reflowbench.verdicts.runs import Case, Run, gather
+
+LEAST_MARGIN, OF_HEIGHT, CLASSIFIER_MARGIN = 0.02, 0.1, 0.03
+FALSE_WINNERS = 0.05
+OVERSPENT = 1.02
+
+
+class Outcome(StrEnum):
+    WINS = "wins"
+    EQUAL = "equally good"
+    AS_GOOD = "as good as any"
+    CANNOT_TELL = "cannot tell"
+    GAUSSIAN = "does not beat a Gaussian"
+    ALONE = "only one method"
+
+
+class Bar(StrEnum):
+    """Why a run does not enter."""
+
+    UNSCORED = "unscored"
+    OVERSPENT = "overspent"
+    UNEARNED = "unearned"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Among `runs`, at up to `nfe` calls. They are barred runs only if no other has a score."""
+
+    case: Case
+    nfe: int
+    runs: list[Run]
+    least_margin: float = LEAST_MARGIN
+
+    def score(self, run: Run) -> float:
+        return run.marks[SCORE, self.nfe].mean
+
+    @cached_property
+    def leader(self) -> Run:
+        return min(self.runs, key=self.score)
+
+    @cached_property
+    def margins(self) -> dict[str, float]:
+        """For each judge that has marked every run."""
+        margins = {SCORE: margin_at(self.score(self.leader), self.case, self.least_margin)}
+        if all((CLASSIFIER, self.nfe) in run.marks for run in self.runs):
+            margins[CLASSIFIER] = CLASSIFIER_MARGIN
+        return margins
+
+    @cached_property
+    def side(self) -> dict[Run, str]:
+        """Approaches compete or, where there is only one, its methods."""
+        several = len({run.approach for run in self.runs}) > 1
+        return {run: run.approach if several else run.method for run in self.runs}
+
+    def rivals(self, run: Run) -> list[Run]:
+        return [other for other in self.runs if self.side[other] != self.side[run]]
+
+    def lead(self, run: Run, other: Run, judge: str = SCORE) -> Lead:
+        return lead(run.marks[judge, self.nfe], other.marks[judge, self.nfe])
+
+    def tail(self, run: Run) -> float:
+        """Bonferroni's share: either side could win, by each judge and with each of its runs."""
+        return FALSE_WINNERS / (2 * len(self.margins) * (len(self.runs) - len(self.rivals(run))))
+
+    def beats(self, run: Run, other: Run, judge: str | None = None) -> bool:
+        """By this judge, or by either."""
+        judges = [judge] if judge else self.margins
+        return any(
+            self.lead(run, other, j).exceeds(self.margins[j], self.tail(run)) for j in judges
+        )
+
+    def threats(self, run: Run) -> list[Run]:
+        """The runs that are, or may well be, better than this one by more than a margin."""
+
+        def is_ahead(other: Run) -> bool:
+            return any(self.lead(other, run, j).mean > m for j, m in self.margins.items())
+
+        def may_be_ahead(other: Run) -> bool:
+            theirs = self.lead(other, run)
+            return theirs.mean + theirs.error > self.margins[SCORE] and not self.beats(run, other)
+
+        rivals = self.rivals(run)
+        return [o for o in self.runs if is_ahead(o) or (o in rivals and may_be_ahead(o))]
+
+    @cached_property
+    def good(self) -> list[Run]:
+        """The runs that are as good as any."""
+        return [run for run in self.runs if not self.threats(run)]
+
+    @cached_property
+    def winners(self) -> list[Run]:
+        return [run for run in self.good if all(self.beats(run, o) for o in self.rivals(run))]
+
+    @cached_property
+    def use(self) -> Run:
+        """The cheapest that will do, or else the best score that the classifier lets stand."""
+        if self.good:
+            return min(self.winners or self.good, key=lambda run: (run.price, self.score(run)))
+
+        def is_rejected(run: Run) -> bool:
+            judged = CLASSIFIER in self.margins
+            return judged and any(self.beats(other, run, CLASSIFIER) for other in self.runs)
+
+        return min(self.runs, key=lambda run: (is_rejected(run), self.score(run)))
+
+    @cached_property
+    def is_barred(self) -> bool:
+        """Whether there is no run that may be used."""
+        return bool(bar(self.case, self.leader, self.nfe))
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        if self.is_barred:
+            return Outcome.CANNOT_TELL
+        if self.score(self.leader) >= self.case.gaussian:
+            return Outcome.GAUSSIAN
+        if not self.rivals(self.leader):
+            return Outcome.ALONE
+        if self.winners:
+            return Outcome.WINS
+        sides = {self.side[run] for run in self.good}
+        return (Outcome.CANNOT_TELL, Outcome.AS_GOOD, Outcome.EQUAL)[min(len(sides), 2)]
+
+    @property
+    def seeds(self) -> int:
+        """The fewest behind a comparison with the run to use."""
+        return min(self.lead(self.use, run).seeds for run in self.runs)
+
+    @property
+    def decided(self) -> bool:
+        return self.outcome in (Outcome.WINS, Outcome.EQUAL, Outcome.AS_GOOD)
+
+
+Judged = Mapping[Case, list[Verdict]]
+
+
+def margin_at(score: float, case: Case, least: float) -> float:
+    return max(least, OF_HEIGHT * (score - case.floor))
+
+
+def bar(case: Case, run: Run, nfe: int) -> Bar | None:
+    if (SCORE, nfe) not in run.marks:
+        return Bar.UNSCORED
+    if max(run.by_seed("seconds").values()) > OVERSPENT * (case.budget or math.inf):
+        return Bar.OVERSPENT
+    return Bar.UNEARNED if UNEARNED.intersection(run.flags) else None
+
+
+def decide(case: Case, least_margin: float = LEAST_MARGIN) -> list[Verdict]:
+    """One verdict for each number of calls at which some run has a score."""
+    verdicts = []
+    for nfe in SAMPLING.values():
+        bars = {run: bar(case, run, nfe) for run in case.contenders}
+        entered = [run for run, why in bars.items() if not why]
+        if runs := entered or [run for run, why in bars.items() if why is Bar.UNEARNED]:
+            verdicts.append(Verdict(case, nfe, runs, least_margin))
+    return verdicts
+
+
+def judge(results: Results) -> Judged:
+    """Every case with its verdicts. A flow that was only measured has none."""
+    measured = results.manifest.get("command") == "measure"
+    least = results.manifest.get("least_margin", LEAST_MARGIN)
+    return {case: [] if measured else decide(case, least) for case in gather(results)}
