@@ -132,7 +132,10 @@ def test_latex_spells_out_only_a_users_unknown_characters(report):
 
 def test_latex_sets_the_best_in_bold_and_flags_beside_their_scores(report):
     text = (report / "tables/scores.tex").read_text()
-    rows = {line.split(" & ")[0]: line.split(" & ")[2:6] for line in text.splitlines()[::-1]}
+    rows = {
+        line.split(" & ")[0]: line.rstrip(" \\").split(" & ")[1:5]
+        for line in text.splitlines()[::-1]
+    }
     assert [name for name, cells in rows.items() if cells and "bf" in cells[0]] == [
         "reflow(rounds=1)"
     ]
@@ -148,7 +151,7 @@ def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
     text = latex.table(table("wide", "Wide", "", rows))
     for row in rows:
         lines = [line[:-3] for line in text.splitlines() if line.startswith(row["method"])]
-        assert max(map(len, lines)) <= latex.WIDEST + latex.SQUEEZE
+        assert max(map(len, lines)) <= latex.WIDEST
         assert [cell for line in lines for cell in line.split(" & ")[1:]] == list(row.values())[2:]
 
 
@@ -269,7 +272,7 @@ def test_a_study_with_the_score_alone_shows_nothing_empty(study, tmp_path):
 def test_tables_give_the_steps_taken_the_samplers_chosen_and_the_calls_needed(report, hostile):
     scores = pd.read_csv(report / "tables/scores.csv").query("d == 64").set_index("method")
     assert list(scores.loc["exact_ot(batch=256)", ["budget", "steps"]]) == [100, 41]
-    assert r"exact\_ot(batch=256) & 41 &" in (report / "tables/scores.tex").read_text()
+    assert re.search(r"batch=256.* & 41 ", (report / "tables/scores.tex").read_text())
     # The level over the cube of the calls has to fall within the margin, 0.02.
     assert list(scores.loc[["independent", "reflow(rounds=1)"], "calls needed"]) == [16, 4]
     samplers = pd.read_csv(report / "tables/samplers.csv").set_index(["d", "method"])

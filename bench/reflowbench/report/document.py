@@ -67,8 +67,9 @@ class Table:
         """The columns that readers see under a case's title. Flags stand beside the values."""
         budgets = ({row.get("budget") for row in rows} - {None} for rows in self.groups.values())
         hidden = [*WHERE, "flags"] + ["budget"] * all(len(own) < 2 for own in budgets)
-        hidden += ["steps"] * ("seconds" not in self.columns)
-        return [column for column in self.columns if column not in hidden]
+        shown = [column for column in self.columns if column not in (*hidden, "steps")]
+        # The steps taken stand beside the seconds that they took.
+        return shown + ["steps"] * ("seconds" in shown)
 
     @property
     def numeric(self) -> set[str]:

@@ -39,8 +39,8 @@ def print_summary(results: Results, console: Console, folder: str | Path = "FOLD
             for line in (*said.scores, *between_times(case)):
                 say(f"{case.title}: {line}")
     else:
-        for line in (line for said in answers for line in _lines(said)):
-            say(*line)
+        for line, style in (styled for said in answers for styled in _lines(said)):
+            say(line, style)
     say(progress(results, list(judged)), "dim")
     failures = _failures(find_problems(results.manifest, list(judged)))
     for failure in failures[:MOST_PROBLEMS]:

@@ -276,7 +276,7 @@ def _runs(results: Results) -> dict[tuple[Any, ...], Run]:
         nfe, t = None if math.isnan(nfe) else int(nfe), None if math.isnan(t) else t
         key = Key(metric, solver, nfe, t, part)
         run.values.setdefault(key, {})[seed] = value
-        if solver == CHOSEN:
+        if solver == CHOSEN and nfe:
             run.samplers.setdefault(nfe, {})[seed] = sampler
         if metric == CLASSIFIER and math.isfinite(stderr):
             run.errors.setdefault(key, []).append(stderr)

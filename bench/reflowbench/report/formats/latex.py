@@ -11,7 +11,7 @@ from reflowbench.report.words import spelled
 
 LINES_A_PAGE, FLOATS_HELD = 42, 16
 # In characters: the widest column, and the widest table that fits a page of `article`.
-WRAPPED, WIDEST, SQUEEZE = 26, 100, 14
+WRAPPED, WIDEST = 26, 114
 WRAPPER = textwrap.TextWrapper(
     WRAPPED + 2, max_lines=10, placeholder=" ...", expand_tabs=False, replace_whitespace=False
 )
@@ -106,10 +106,8 @@ def _column_groups(block: Table) -> list[list[str]]:
     leading, rest = columns[:count], columns[count:]
     room = max(WIDEST - sum(map(widths.__getitem__, leading)), WIDEST // 3)
     groups: list[list[str]] = [[]]
-    for i, column in enumerate(rest):
-        used, left = (sum(map(widths.__getitem__, part)) for part in (groups[-1], rest[i:]))
-        # The last columns squeeze in, sooner than stand alone.
-        if used and used + widths[column] > room and used + left > room + SQUEEZE:
+    for column in rest:
+        if groups[-1] and sum(map(widths.__getitem__, [*groups[-1], column])) > room:
             groups.append([])
         groups[-1].append(column)
     return [leading + group for group in groups]

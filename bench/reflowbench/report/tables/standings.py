@@ -26,12 +26,11 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
             "AUC": auc.mean if auc else None,
         }
         said = wording.headline(verdict) + " (provisional)" * bool(wording.provisional(verdict))
-        return (
-            about(verdict.case)
-            | {"calls allowed": nfe, "verdict": said}
-            | (dict.fromkeys(use) if verdict.is_barred else use)
-            | {"floor": verdict.case.floor, "equal": "compute" if verdict.case.budget else "steps"}
-        )
+        row = about(verdict.case) | {"calls allowed": nfe, "verdict": said}
+        row |= dict.fromkeys(use) if verdict.is_barred else use
+        row["floor"] = verdict.case.floor
+        row["equal"] = "compute" if verdict.case.budget else "steps"
+        return row
 
     caption = (
         "The run to use, with its first seed's sampler and its mean marks on held-out data; lower "
