@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import reflowbench as rb
@@ -310,6 +311,15 @@ def test_a_field_that_names_a_folder_counts_by_what_it_holds(form, tmp_path):
         change()
         keys.append(field_key(form(folder)))
     assert len(set(keys)) == 5
+
+
+def test_a_table_in_memory_counts_by_each_cell_and_name():
+    def key(labels="aab", last=2.0, name="x"):
+        when = pd.to_datetime(["2020-01-01"] * 3)
+        columns = {"text": [*labels], "kind": pd.Categorical([*labels]), "when": when}
+        return field_key(pd.DataFrame(columns | {name: [0, 1, last]}))
+
+    assert len({key(), key(), key(labels="aac"), key(last=2.5), key(name="y")}) == 4
 
 
 def test_a_mark_or_a_word_is_not_mistaken_for_a_folder(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Opening a stored flow. An older one keeps its own network, sampler and decoder."""
+"""Opening a stored flow. An older one keeps the network, sampler and decoder that it had."""
 
 import json
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from reflowbench.plugins.method import Method
 from reflowbench.plugins.network import Inputs
 from reflowbench.plugins.specs import Call, parse
 from reflowbench.results.format import FORMAT
-from reflowbench.results.migrations import format1_network, format2_network
+from reflowbench.results.migrations import format1_network, format2_samplers
 from reflowbench.results.migrations.format1_units import format1_data
 from reflowbench.results.migrations.format2_codec import stored_codec
 from reflowbench.results.store import Store
@@ -36,13 +36,14 @@ def state(manifest: Entry, stored: bytes) -> TrainingState:
 def model(
     manifest: Entry, flow: Entry, state: TrainingState, build: Callable[[], NetworkModel]
 ) -> NetworkModel:
-    """`build` makes the network that the flow names, as it is defined today."""
+    """`build` makes the network that the flow names, as it is defined today.
+
+    That serves format 2 for as long as no built-in network changes, which its fixtures would show.
+    """
     version, inputs = manifest["format"], Inputs(**flow["inputs"])
     name = flow["network"].partition("(")[0]
     if version == 1 and name in ("preconditioned", "plain"):
         return NetworkModel(format1_network.BuiltIn(state.weights, state.state), inputs)
-    if version == 2 and name == "preconditioned":
-        return NetworkModel(format2_network.Preconditioned(state.weights), inputs)
     built = build()
     if version == 1:
         # It stored every buffer, and a tied weight under one of its names.
@@ -55,7 +56,7 @@ def model(
 
 def method(manifest: Entry, flow: Entry, resolve: Callable[[], Method]) -> Method:
     """Of a flow with its own sampler. `resolve` gives the method as it is defined today."""
-    frozen = format2_network.SAMPLERS if manifest["format"] == 2 else {}
+    frozen = format2_samplers.SAMPLERS if manifest["format"] == 2 else {}
     return frozen.get(parse(flow["spec"]).name) or resolve()
 
 
