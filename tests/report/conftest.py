@@ -105,7 +105,8 @@ def rich_study():
     add_case(study, "toy", 64)
     study.run("independent", None, [1] * 3, training="width=64", values=lambda _: {"npe": 1})
     about = add_case(study, 'file(target="µ细.csv")', 3, "width=64")
-    about |= {"columns": ["µ细", "age", "$x^$"], "kinds": ["positive", "whole", "real"]}
+    about |= {"columns": ["µ细", "age", "$x^$"], "kinds": ["real", "real", "class"]}
+    about["notes"] = ["Left out <i>id</i>."]
     about["rows"] = {"train": 700, "validation": 100, "heldout": 200}
     study.fail("reflow(rounds=2)", 3, "<i>boom</i> [/x]").fail(
         "reflow(rounds=2)", 4, "<i>boom</i> [/x]"

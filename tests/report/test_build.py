@@ -81,7 +81,7 @@ def test_nothing_is_cut_off_at_the_edge_of_a_figure(report):
 def test_a_plugin_is_in_every_table_of_runs_under_its_own_name(report, hostile):
     tables = {path.stem: pd.read_csv(path) for path in report.glob("tables/*.csv")}
     listed = {name for name, t in tables.items() if hostile in list(t.get("method", []))}
-    others = {"verdict", "headline", "problems", "ideal", "concentration", "columns"}
+    others = {"verdict", "headline", "problems", "ideal", "concentration", "columns", "reading"}
     assert set(tables) - listed == others
     assert "'=steps|$" in tables["recorded"]
     assert tables["time"]["seconds"].notna().all()
@@ -93,7 +93,9 @@ def test_exported_numbers_are_the_means_and_intervals_of_the_metrics(report):
     row = pd.read_csv(report / "tables/geometry.csv").iloc[0]
     assert row["straightness S"] == pytest.approx(seeds.mean(), 1e-4)
     assert row["straightness S ±"] == pytest.approx(4.30265 * seeds.sem(), 1e-4)
-    ages = pd.read_csv(report / "tables/columns.csv").query("column == 'age'")
+    columns = pd.read_csv(report / "tables/columns.csv")
+    assert set(columns["kind"]) == {"real"}
+    ages = columns.query("column == 'age'")
     assert list(ages["values"][:2]) == ["real", "reflow(rounds=1), 1 call"]
     assert list(ages["50%"][:2]) == [25, 30]
 
@@ -102,6 +104,7 @@ def test_markdown_keeps_names_as_text_and_says_what_is_missing(report, hostile):
     page = MarkdownIt().enable("table").render((report / "report.md").read_text(encoding="utf-8"))
     assert f"<td>{html.escape(hostile)}</td>" in page
     assert "66 of 68 cells (one method and seed on one data set) finished; 2 failed." in page
+    assert "Left out &lt;i&gt;id&lt;/i&gt;." in page
     assert "<i>" not in page
 
 
@@ -151,7 +154,7 @@ def test_a_wide_latex_table_is_split_and_each_part_says_whose_row_it_is():
     text = latex.table(table("wide", "Wide", "", rows))
     for row in rows:
         lines = [line[:-3] for line in text.splitlines() if line.startswith(row["method"])]
-        assert max(map(len, lines)) <= latex.WIDEST
+        assert max(len(line.replace(" & ", "  ")) for line in lines) <= latex.WIDEST
         assert [cell for line in lines for cell in line.split(" & ")[1:]] == list(row.values())[2:]
 
 

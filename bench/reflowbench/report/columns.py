@@ -47,4 +47,6 @@ def compare_columns(results: Results, case: Case, verdicts: list[Verdict]) -> li
     return [
         Column(names[i], kinds[i], real[:, i], {at: (r, x[:, i]) for at, (r, x) in sampled.items()})
         for i in range(count)
+        # The quantiles of labels would mean nothing.
+        if kinds[i] != "class"
     ]

@@ -48,6 +48,7 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
         sampling.sampler_table(cases),
         sampling.between_table(cases),
         sampling.column_table(columns),
+        diagnostics.reading_table(cases),
     ]
     first = [
         Grid(answers) if verdicts else None,

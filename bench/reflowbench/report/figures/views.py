@@ -82,7 +82,8 @@ def column_by_column(case: Case, columns: list[Column]) -> Chart:
     worst_first = sorted(columns, key=lambda column: -max(map(column.miss, column.sampled)))
     caption = (
         "Quantiles in the data's own units, of real rows and of one seed of the verdict's run at "
-        "each number of calls. The columns that differ most come first."
+        "each number of calls. The columns that differ most come first. Dates are seconds since "
+        "1970, and columns of classes are left out."
     )
     if len(columns) > PANELS_A_FIGURE:
         caption += f" These are {PANELS_A_FIGURE}; the table has {len(columns)}."

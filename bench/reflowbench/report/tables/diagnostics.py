@@ -92,6 +92,12 @@ def problem_table(problems: Sequence[Problem]) -> Table | None:
     return table("problems", "Failed, flagged and skipped cells", caption, rows, unfolded)
 
 
+def reading_table(cases: Sequence[Case]) -> Table | None:
+    rows = (about(case) | {"note": note} for case in cases for note in case.about.get("notes", []))
+    caption = "What the reader used and left out. The protocol gives the units of C, S and V."
+    return table("reading", "How the data were read", caption, rows)
+
+
 def concentration_table(facts: pd.DataFrame) -> Table | None:
     width = NormalDist().inv_cdf(1 - ALPHA / 2)
     rows: dict[tuple[str, int], Row] = {}

@@ -113,7 +113,10 @@ def column_table(columns: Mapping[Case, list[Column]]) -> Table | None:
             row |= {f"{p}%": float(summary[PERCENTS.index(p)]) for p in (0, 5, 50, 95, 100)}
             yield row | {"share of zeros": float(summary[ZEROS])}
 
-    caption = "Quantiles in the data's own units: real rows, then one seed of each verdict's run."
+    caption = (
+        "Quantiles of real rows, then of one seed of each verdict's run, in the data's own units. "
+        "Dates are seconds since 1970, and columns of classes are left out."
+    )
     every = (row for case, own in columns.items() for column in own for row in rows(case, column))
     return table("columns", "Real and sampled values, column by column", caption, every)
 
