@@ -23,6 +23,7 @@ class ExactOT(Method):
     cost: Cost = SquaredEuclidean()
     replacement: bool = False
     conditions: Conditions = "respect"
+    reuse: PositiveInt | None = None
 
     on_host: ClassVar[bool] = True
     vector_conditions: ClassVar[bool] = True

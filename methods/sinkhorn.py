@@ -23,6 +23,7 @@ class Sinkhorn(Method):
     absolute: bool = False
     cost: Cost = SquaredEuclidean()
     conditions: Conditions = "respect"
+    reuse: PositiveInt | None = None
 
     vector_conditions: ClassVar[bool] = True
     prepares_on_sample: ClassVar[bool] = True

@@ -11,6 +11,7 @@ class Sliced(Method):
 
     batch: PositiveInt = 256
     directions: PositiveInt = 8
+    reuse: PositiveInt | None = None
 
     def match_many(self, x0: Tensor, x1: Tensor, ctx: Context) -> Tensor:
         k, _, dim = x0.shape

@@ -13,6 +13,7 @@ class Stable(Method):
     """Gale-Shapley matching: no source and target are nearer each other than their partners."""
 
     batch: PositiveInt = 256
+    reuse: PositiveInt | None = None
 
     on_host: ClassVar[bool] = True
     vector_conditions: ClassVar[bool] = True

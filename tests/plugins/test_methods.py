@@ -4,9 +4,11 @@ import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from scipy.stats import kstest
 
 import reflowbench as rb
 from reflowbench.core.randomness import stream
+from reflowbench.errors import ConvergenceError
 
 
 def context(dataset=None, **options):
@@ -86,16 +88,44 @@ def test_semidiscrete_uses_all_points_equally_at_the_optimal_cost(make):
     assert cost(x0, x1) == pytest.approx(optimum, rel=0.04)
 
 
-def test_loom_improves_on_its_own_batches_as_it_writes_them_back(make):
+def test_semidiscrete_gives_equal_rows_their_joint_share(make):
+    data, method = make("eight_gaussians"), make("semidiscrete")
+    points, ctx = data.target(4, stream(0)), context(data)
+    method.prepare(points.repeat_interleave(torch.tensor([1, 2, 3, 4]), 0), ctx)
+    x0 = data.source(10_000, stream(1))
+    shares = (method.pair(x0, x0, ctx)[1][:, None] == points).all(2).float().mean(0)
+    assert shares.tolist() == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.02)
+
+
+def test_semidiscrete_refuses_potentials_that_have_not_converged(make):
     data = make("eight_gaussians")
+    with pytest.raises(ConvergenceError, match="unevenly after 5 iterations"):
+        make("semidiscrete(iterations=5)").prepare(data.target(500, stream(0)), context(data))
+
+
+def test_loom_keeps_noise_as_seeds_that_grow_into_the_same_normal_points(make):
+    data, method = make("gaussian(dim=64)"), make("loom(batch=512, copies=1)")
+    x1, ctx = data.target(512, stream(0)), context(data)
+    method.prepare(x1, ctx)
+    assert sum(map(torch.numel, ctx.state.values())) == x1.numel() + 512
+    first, second = (torch.cat(method.pair(x1, x1, ctx), 1).unique(dim=0) for _ in range(2))
+    assert torch.equal(first, second)
+    assert kstest(first[:, :64].flatten(), "norm").pvalue > 0.01
+    assert (first[:, :64].T.cov() - torch.eye(64)).abs().max() < 0.25
+
+
+@pytest.mark.parametrize("name", ["eight_gaussians", "moons_to_gaussians"])
+def test_loom_improves_on_its_own_batches_as_it_writes_them_back(name, make):
+    data = make(name)
     method, ctx = make("loom(batch=8, copies=1)"), context(data)
     method.prepare(data.target(128, stream(0)), ctx)
-    x0, x1 = ctx.state["sources"].clone(), ctx.state["targets"]
-    method.pair_many(*clouds(1500, 8, 2), ctx)
-    distances = cdist(x0, x1, "sqeuclidean")
-    assert sorted(ctx.state["sources"].tolist()) == sorted(x0.tolist())
+    x0, x1 = method.pair_many(*clouds(1500, 8, 2), ctx)
+    sources, targets = (x.flatten(0, 1).unique(dim=0) for x in (x0, x1))
+    assert len(sources) == len(targets) == 128
+    distances = cdist(sources, targets, "sqeuclidean")
     optimum = distances[linear_sum_assignment(distances)].mean()
-    assert cost(ctx.state["sources"], x1) == pytest.approx(optimum, rel=0.01)
+    assert cost(x0[-500:], x1[-500:]) == pytest.approx(optimum, rel=0.03)
+    assert cost(x0[:16], x1[:16]) > 1.1 * optimum
 
 
 def test_a_subclass_of_a_fast_method_is_paired_by_its_own_pair(make):

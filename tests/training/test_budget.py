@@ -5,7 +5,10 @@ import torch
 
 import reflowbench as rb
 from reflowbench.training.compute import prices
+from reflowbench.training.compute.budget import open_account
 from reflowbench.training.compute.meter import Meter
+from reflowbench.training.pairs import PairStream
+from reflowbench.training.state import TrainingState
 
 
 class Sleepy(rb.Method):
@@ -19,6 +22,8 @@ class Sleepy(rb.Method):
 
 
 class Laborious(rb.Method):
+    reuse: int | None = None
+
     def pair(self, x0, x1, ctx):
         end = time.thread_time() + 0.01
         while time.thread_time() < end:
@@ -34,11 +39,45 @@ def test_a_product_is_priced_by_its_flops():
 def test_every_method_spends_the_budget_of_its_plain_steps(stage, trained):
     plain = trained(stage(steps=200))
     assert plain.steps == 200
-    for method in ["exact_ot", "sinkhorn", "reflow(rounds=2)", "distil", "mean_flow", "shortcut"]:
+    for method in ["exact_ot", "sinkhorn", "reflow(rounds=2)", "distil", "mean_flow", "w_flow"]:
         run = trained(stage(method, steps=200))
         assert run.budget == plain.budget
         assert run.account.seconds == pytest.approx(plain.account.seconds, rel=0.02)
         assert run.account.total_steps < 190
+
+
+def opened(stage):
+    pairs = PairStream(stage, 0, TrainingState(), None, torch.device("cpu"))
+    open_account(pairs, None)
+    return pairs
+
+
+def test_costly_pairs_are_reused_and_keep_most_of_the_steps(stage):
+    reused, fresh = (
+        opened(stage(f"exact_ot(batch=4096, reuse={reuse})", steps=3000)) for reuse in ("none", 1)
+    )
+    assert reused.run.steps > 2300 > 800 > fresh.run.steps
+    assert reused.run.step_seconds[1] * reused.reuse == pytest.approx(fresh.run.step_seconds[1])
+    assert len(reused.block(0, 16 * reused.reuse).x0.unique(dim=0)) == 4096
+
+
+@pytest.mark.parametrize(
+    ("method", "equal"), [("exact_ot(batch=64)", "compute"), ("exact_ot(batch=4096)", "steps")]
+)
+def test_pairs_are_fresh_where_they_are_cheap_or_not_paid_for(method, equal, stage):
+    assert len(opened(stage(method, equal=equal)).block(0, 32).x0.unique(dim=0)) == 32 * 256
+
+
+def test_a_loss_pays_for_the_work_that_it_declares(stage):
+    class Declaring(rb.Method):
+        def loss(self, model, pairs, ctx):
+            ctx.charge(0.5)
+            return super().loss(model, pairs, ctx)
+
+    ours, plain = (
+        opened(stage(method)).run.step_seconds[2] for method in (Declaring(), "independent")
+    )
+    assert ours == pytest.approx(plain + 0.5)
 
 
 def test_snapshots_of_all_methods_lie_at_the_same_seconds(stage, trained):
@@ -63,7 +102,7 @@ def test_time_that_merely_passes_is_not_charged(stage, trained):
 
 
 def test_work_outside_torch_is_charged_all_the_same(stage, trained):
-    run = trained(stage(Laborious(), steps=30))
+    run = trained(stage(Laborious(reuse=1), steps=30))
     assert 0.005 < run.account.seconds_pair / run.steps < 0.02
     assert (run.steps, run.account.seconds > run.budget) == (3, True)
 

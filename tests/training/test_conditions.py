@@ -44,7 +44,7 @@ COUPLINGS = [
     "sinkhorn",
     "stable",
 ]
-BY_CLASS = [*COUPLINGS, "sliced", "loom", "semidiscrete(iterations=20)", Sorted()]
+BY_CLASS = [*COUPLINGS, "sliced", "loom", "semidiscrete(iterations=20, tolerance=none)", Sorted()]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,9 @@ def test_a_pair_plugin_is_skipped_with_the_reason_where_conditions_are_continuou
     assert stage(Sorted(), Shifted()).unsuited() is None
 
 
-@pytest.mark.parametrize("method", ["reflow", "distil", "mean_flow(base=exact_ot)", "shortcut"])
+@pytest.mark.parametrize(
+    "method", ["reflow", "distil", "mean_flow(base=exact_ot)", "shortcut", "w_flow"]
+)
 @pytest.mark.parametrize("vector", [False, True])
 def test_a_student_or_an_objective_draws_what_is_asked_for(method, vector, stage, trained):
     own = stage(method, Shifted(vector=vector), steps=600)

@@ -21,6 +21,7 @@ Model = Callable[..., Tensor]
 """model(x, t, step=None) on points (n, d); t and step are numbers or (n, 1).
 
 It knows the conditions of the whole batch. For a part of it, pass that part's as `condition=`.
+With `averaged=True` it uses the running average of its weights, which gets no gradient.
 """
 Teacher = Callable[[Tensor, Tensor | None, str | None, int], tuple[Tensor, int]]
 """(x0, condition, solver, nfe) -> where x0 ends, and the network calls that it took."""
@@ -107,8 +108,8 @@ class Schedule:
     """Make this many pairs once and keep them; None makes fresh ones as training goes."""
     warm_start: bool = False
     """Start from the teacher's weights."""
-    reuse: int = 1
-    """How often each fresh pair is trained on."""
+    reuse: int | None = None
+    """How often each fresh pair is trained on. None is once, unless pairs are costly."""
     teacher_share: float = 0.5
     """The share of the budget that goes to the teacher."""
     time_density: TimeDensity | None = None
@@ -120,7 +121,8 @@ class Method(Plugin):
 
     A field named `batch` is the number of points coupled together, which is independent of the
     gradient batch. A method without one is handed batches of the gradient batch's size. A method
-    with a field `base` and no coupling of its own trains on that method's pairs.
+    with a field `base` and no coupling of its own trains on that method's pairs. A field named
+    `reuse` is the schedule's.
 
     Where the data have classes, a coupling is handed one class at a time, in batches that may be
     smaller than `batch`, unless its field `conditions` is "ignore".
@@ -204,7 +206,9 @@ class Method(Plugin):
         return None if (coupling := coupling_of(self)) is self else coupling.teacher()
 
     def schedule(self) -> Schedule:
-        return Schedule() if (coupling := coupling_of(self)) is self else coupling.schedule()
+        if (coupling := coupling_of(self)) is not self:
+            return coupling.schedule()
+        return Schedule(reuse=getattr(self, "reuse", None))
 
     def unsuited(self, dataset: Dataset) -> str | None:
         """Why the method does not apply to a data set; the study then lists it as skipped."""

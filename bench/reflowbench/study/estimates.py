@@ -37,7 +37,7 @@ def worker_bytes(stage: Stage) -> float:
         coupling_batch(stage.method) or 0,
         stage.method.schedule(),
     )
-    points = 3 * (1 + schedule.reuse) * max(batch, 2**19 // dim) + 2 * (schedule.pairs or 0)
+    points = 3 * (1 + (schedule.reuse or 1)) * max(batch, 2**19 // dim) + 2 * (schedule.pairs or 0)
     return WORKER_BYTES + 8 * batch**2 + 4 * points * dim
 
 

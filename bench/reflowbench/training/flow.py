@@ -31,6 +31,8 @@ class NetworkModel(nn.Module):
         super().__init__()
         self.module, self.inputs = module, inputs
         self.image = inputs.image if takes_images else None
+        self.average: dict[str, Tensor] = {}
+        """In training, the running average of each weight. A stored flow holds it already."""
 
     def forward(
         self,
@@ -38,6 +40,7 @@ class NetworkModel(nn.Module):
         t: float | Tensor,
         step: float | Tensor | None = None,
         condition: Tensor | None = None,
+        averaged: bool = False,
     ) -> Tensor:
         extras = {}
         if self.inputs.step:
@@ -52,9 +55,13 @@ class NetworkModel(nn.Module):
         if (training := self.training and torch.is_grad_enabled()) != self.module.training:
             self.module.train(training)
         given = self.image.unflatten(x) if self.image else x
+        arguments = given, _column(t, x)
         # Nor must rounding: MeanFlow's target is a small difference of two calls.
         with allow_bfloat16(False) if self.training and not training else nullcontext():
-            velocity = self.module(given, _column(t, x), **extras)
+            if averaged:
+                velocity = torch.func.functional_call(self.module, self.average, arguments, extras)
+            else:
+                velocity = self.module(*arguments, **extras)
         if velocity.shape != given.shape:
             raise ValueError(f"{type(self.module).__name__}.forward must return the shape of x.")
         return self.image.flatten(velocity) if self.image else velocity

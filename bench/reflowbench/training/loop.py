@@ -65,9 +65,9 @@ def train(
         with allow_bfloat16(stage.training.precision == "mixed"):
             pairs.fill_pool(counted=not resume)
     # Only a coupling that had to be timed can give seeds different lengths.
-    steps = min(run.steps for run in runs)
+    steps, reuse = min(run.steps for run in runs), max(run.reuse for run in runs)
     for run in runs:
-        run.steps = steps
+        run.steps, run.reuse = steps, reuse
     with ThreadPoolExecutor(threads) as pool, allow_bfloat16(stage.training.precision == "mixed"):
         ahead = pool.map if threads > 1 and streams[0].device != device else map
         _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)

@@ -75,7 +75,14 @@ class PairStream:
         # Data come in chunks whose size no method affects, so that all methods see the same points.
         self._chunk = min(max(2 ** (19 - math.ceil(math.log2(dataset.dimension))), 1024), 16384)
         self.block_size = self.coupler.whole_batches(max(self._chunk, batch))
-        self.block_steps = self.block_size * self.schedule.reuse // batch
+
+    @property
+    def reuse(self) -> int:
+        return self.schedule.reuse or self.run.reuse
+
+    @property
+    def block_steps(self) -> int:
+        return self.block_size * self.reuse // self.stage.training.batch
 
     @cached_property
     def training_set(self) -> Pool:
@@ -132,7 +139,7 @@ class PairStream:
         """The gradient batches of that many steps, one after another."""
         training = self.stage.training
         count = steps * training.batch
-        x0, targets = self._pool or self._fresh(index, math.ceil(count / self.schedule.reuse))
+        x0, targets = self._pool or self._fresh(index, math.ceil(count / self.reuse))
         if not self._pool:
             self.run.state = self.coupler.state
         rows = draw_rows(torch.arange(len(x0)), count, self.rng("shuffle", index)).to(x0.device)

@@ -78,6 +78,8 @@ class TrainingState:
     account: Account = field(default_factory=Account)
     steps: int = 0
     """The steps that the stage will have taken in the end."""
+    reuse: int = 1
+    """How often each pair is trained on, where the schedule leaves that open."""
     budget: float | None = None
     step_seconds: tuple[float, float, float] = (0, 0, 0)
     """What each step is charged for sampling, pairing and training."""

@@ -35,6 +35,9 @@ class Stepper:
             model.module.get_parameter(name) for model in models for name in self.names
         ]
         self.average = [weight.detach().clone() for weight in self.weights]
+        averages = iter(self.average)
+        for model in models:
+            model.average = {name: next(averages) for name in self.names}
         self.first, self.second = ([*map(torch.zeros_like, self.average)] for _ in range(2))
         self.rate, self.blend = (self.weights[0].new_zeros(()) for _ in range(2))
         self.counts = [self.rate + taken for _ in self.weights]
@@ -58,9 +61,9 @@ class Stepper:
 
     def snapshot(self, seed: int) -> Tensors:
         """One seed's averaged weights, with its buffers."""
-        module, own = self.models[seed].module, self.average[seed * len(self.names) :]
+        module, own = self.models[seed].module, self.models[seed].average
         # By identity, since a tied weight has several names.
-        averaged = {id(module.get_parameter(n)): x for n, x in zip(self.names, own, strict=False)}
+        averaged = {id(module.get_parameter(name)): x for name, x in own.items()}
         tensors = module.state_dict(keep_vars=True).items()
         return {name: averaged.get(id(x), x).detach().clone() for name, x in tensors}
 

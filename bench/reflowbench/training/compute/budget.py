@@ -33,6 +33,10 @@ LEAST_SHARE = 0.1
 SLACK = 0.015
 # A sampler whose fitting would cost more than this share of the budget is not tried.
 FITTING_SHARE = 0.1
+# Pairs are reused until they take at most this share of a step, but no more than so often.
+PAIRING_SHARE, MOST_REUSE = 0.2, 16
+# A block holds every use of its pairs, and reuse may not swell it beyond this many values.
+BLOCK_VALUES = 2**25
 
 
 def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
@@ -45,8 +49,12 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
     flow = taught_by.teaching(teacher, run, CPU) if taught_by and teacher else None
     pairing = _pairing_seconds(pairs, flow)
     run.account.seconds_pair += pairing * (schedule.pairs or 0)
-    fresh = 0 if schedule.pairs else batch / schedule.reuse
-    run.step_seconds = (batch * drawing, fresh * pairing, _step_seconds(stage, pairs, flow))
+    fresh, learning = 0 if schedule.pairs else batch * pairing, _step_seconds(stage, pairs, flow)
+    if schedule.reuse is None and stage.training.equal == "compute":
+        run.reuse = _least_reuse(pairs, fresh / (batch * drawing + learning))
+        if run.reuse > 1:
+            pairs.coupler.ctx.record("reuse", run.reuse)
+    run.step_seconds = (batch * drawing, fresh / pairs.reuse, learning)
 
     plain_steps = stage.study_steps * stage.share
     budget = plain_steps * (batch * drawing + _step_seconds(replace(stage, method=Method()), pairs))
@@ -58,6 +66,13 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
     affordable = max(affordable, math.floor(plain_steps)) if close else affordable
     run.steps = stage.fixed_steps or max(affordable, math.ceil(LEAST_SHARE * plain_steps))
     run.budget = budget if stage.training.equal == "compute" else None
+
+
+def _least_reuse(pairs: PairStream, relative_cost: float) -> int:
+    """`relative_cost` is that of a step's fresh pairs, over that of the rest of the step."""
+    needed = math.ceil(relative_cost * (1 - PAIRING_SHARE) / PAIRING_SHARE)
+    room = BLOCK_VALUES // (pairs.block_size * pairs.stage.dataset.dimension)
+    return max(min(needed, room, MOST_REUSE), 1)
 
 
 @torch.no_grad()
@@ -122,4 +137,4 @@ def _step_seconds(stage: Stage, pairs: PairStream, teacher: Teacher | None = Non
     ctx = Coupler(stage, teacher, pairs.run.state, {}, CPU).for_loss(rng)
     stepper = Stepper([stage.model()], partial(stage.loss, ctx), stage.training, 0)
     with seeded(rng):
-        return Meter.of(lambda: stepper([example], 0, 1)).counted
+        return _charge(lambda: stepper([example], 0, 1), ctx, math.inf)[0]
