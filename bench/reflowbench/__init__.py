@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from reflowbench.api.compare import compare as compare
     from reflowbench.api.compare import data as data
+    from reflowbench.api.fit_sampler import fit_sampler as fit_sampler
+    from reflowbench.api.fit_sampler import load_sampler as load_sampler
     from reflowbench.api.load import load as load
     from reflowbench.api.measure import measure as measure
-    from reflowbench.api.measure import reflow_pairs as reflow_pairs
     from reflowbench.api.refit import refit as refit
+    from reflowbench.api.reflow_pairs import reflow_pairs as reflow_pairs
     from reflowbench.api.run import run as run
     from reflowbench.api.sample import sample as sample
     from reflowbench.api.verdict import verdict as verdict
@@ -55,10 +57,12 @@ HOMES = {
     "build_report": "reflowbench.report.build",
     "compare": "reflowbench.api.compare",
     "data": "reflowbench.api.compare",
+    "fit_sampler": "reflowbench.api.fit_sampler",
     "load": "reflowbench.api.load",
+    "load_sampler": "reflowbench.api.fit_sampler",
     "measure": "reflowbench.api.measure",
     "refit": "reflowbench.api.refit",
-    "reflow_pairs": "reflowbench.api.measure",
+    "reflow_pairs": "reflowbench.api.reflow_pairs",
     "run": "reflowbench.api.run",
     "sample": "reflowbench.api.sample",
     "sinkhorn": "reflowbench.transport.entropic",
