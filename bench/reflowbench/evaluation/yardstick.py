@@ -83,10 +83,20 @@ class Yardstick:
         dataset, rng = self.dataset, stream(self.seed, "stratified")
         if dataset.dimension > MAX_DIM and len(self.start) % 2 == 0:
             return self.start
-        points = stratified_draw(
-            partial(self._tame_points, "source"), self._count, dataset.dimension, rng
-        )
-        return Draw(points, draw_conditions(dataset, len(points), rng)).to(self.device)
+        source, dim = partial(self._tame_points, "source"), dataset.dimension
+        width = 1 if dataset.classes() else dataset.condition_width
+        if not width or dim + width > MAX_DIM:
+            points = stratified_draw(source, self._count, dim, rng)
+            return Draw(points, draw_conditions(dataset, len(points), rng)).to(self.device)
+
+        def with_conditions(n: int, rng: torch.Generator) -> Tensor:
+            conditions = draw_target(dataset, "train", n, rng).condition
+            assert conditions is not None
+            return torch.column_stack([source(n, rng), conditions])
+
+        rows = stratified_draw(with_conditions, self._count, dim + width, rng)
+        given = rows[:, dim].long() if dataset.classes() else rows[:, dim:]
+        return Draw(rows[:, :dim].contiguous(), given).to(self.device)
 
     @cached_property
     def w2_squared(self) -> Measurement:
