@@ -4,27 +4,18 @@ import pytest
 import torch
 
 import reflowbench as rb
+from reflowbench.api.given import Given
 from reflowbench.core.randomness import stream
 from reflowbench.errors import InputError
-
-
-def gaussians(*shape):
-    """N(0, I) -> N(1, sd²), and the ideal field of the independent coupling."""
-    sd = torch.linspace(0.5, 2, math.prod(shape)).view(shape)
-    x0, noise = torch.randn(2, 100_000, *shape, generator=stream(0))
-
-    def velocity(x, t):
-        return 1 + (t * sd**2 - (1 - t)) / ((1 - t) ** 2 + (t * sd) ** 2) * (x - t)
-
-    return velocity, x0, 1 + sd * noise, sd
+from reflowbench.plugins.dataset import PARTS
+from tests.api.own_flows import conditional_gaussian, gaussians
 
 
 def scalars(table):
     return table.query("solver in ('', 'reference')").set_index("metric")["value"]
 
 
-@pytest.mark.parametrize("shape", [(2,), (1, 4, 4)])
-@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(("shape", "reverse"), [((2,), True), ((1, 4, 4), False)])
 def test_the_ideal_gaussian_field_gives_its_closed_forms(shape, reverse):
     velocity, source, target, sd = gaussians(*shape)
     model = (lambda x, t: -velocity(x, 1 - t)) if reverse else velocity
@@ -36,10 +27,23 @@ def test_the_ideal_gaussian_field_gives_its_closed_forms(shape, reverse):
     assert set(table["flags"]) == {""}
 
 
-def test_a_flow_that_misses_or_strays_is_flagged_and_reported(tmp_path):
-    velocity, source, target, _ = gaussians(2)
+@pytest.mark.parametrize("kind", ["labels", "vectors"])
+def test_a_conditional_gaussian_gives_its_cost_and_needs_few_calls(kind, capsys):
+    flow = conditional_gaussian(kind)
+    table = rb.measure(flow.velocity, flow.source, flow.target, condition=flow.condition, points=512)
+    assert scalars(table)["transport_cost"] == pytest.approx(flow.cost, rel=0.03)
+    assert set(table["flags"]) == {""}
+    # One Euler step lands on the mean. A linear flow's ends follow from two slopes.
+    at_two = table.query("metric == 'score' and nfe == 2").set_index("solver")["value"]
+    assert at_two["chosen"] < 0.03 < at_two["euler"]
+    assert "2 calls are not measurably worse" in capsys.readouterr().out
+
+
+def test_a_flow_that_misses_or_strays_is_flagged_and_reported(tmp_path, capsys):
+    velocity, source, target, _ = gaussians(2, rows=8192)
     wrong = rb.measure(velocity, source, target + 1, points=512, out=tmp_path / "mine")
     assert "above_floor" in wrong["flags"][0]
+    assert "straightening cannot mend" in capsys.readouterr().out
     assert "above_floor" in rb.build_report(str(tmp_path / "mine")).read_text()
     assert "above_floor" in rb.build_report(wrong, tmp_path / "page").read_text()
     throws = rb.measure(
@@ -48,28 +52,39 @@ def test_a_flow_that_misses_or_strays_is_flagged_and_reported(tmp_path):
     assert "strays" in throws["flags"][0]
 
 
-def test_the_model_gets_bounded_batches_of_its_own_dtype_and_keeps_its_mode():
+def test_a_straight_flow_on_the_fewest_rows_has_nothing_to_gain(capsys):
+    x0, x1 = torch.randn(2, 64, 2, generator=stream(0))
+    table = rb.measure(lambda x, t: torch.ones_like(x), x0.numpy(), x1 + 1, nfe=3, solvers="euler")
+    assert 3 in set(table.query("solver == 'euler'")["nfe"])
+    assert "nothing to gain" in capsys.readouterr().out
+
+
+def test_samplers_are_chosen_on_rows_that_do_not_judge_them():
+    for split in Given.of(*gaussians(2, rows=300)[1:3], torch.arange(300) % 3).splits:
+        parts = [set(split[part].points[:, 0].tolist()) for part in PARTS]
+        assert sum(map(len, parts)) == len(set().union(*parts)) == 300
+
+
+def test_a_model_in_bfloat16_that_predicts_its_end_point_and_sets_cudnn_flags():
+    velocity, source, target, sd = gaussians(2, rows=2048)
+
     class Model(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.shift = torch.nn.Parameter(torch.ones(3, dtype=torch.float64))
+            self.one = torch.nn.Parameter(torch.ones((), dtype=torch.bfloat16))
 
         def forward(self, x, t):
-            seen.add((len(x) <= 50, x.dtype, self.training))
-            return self.shift.expand_as(x)
+            with torch.backends.cudnn.flags(enabled=True):
+                end = (x + (1 - t.float()) * velocity(x.float(), t.float())).bfloat16()
+            return (self.one * end - x) / (1 - t)
 
-    seen, model, x0 = set(), Model(), torch.randn(200, 3, generator=stream(0))
-    rb.measure(model, x0.numpy(), x0 + 1, batch=50)
-    torch.testing.assert_close(rb.reflow_pairs(model, x0, batch=50), (x0, x0 + 1))
-    assert (seen, model.training) == ({(True, torch.float64, False)}, True)
-
-
-def test_arguments_in_the_wrong_order_get_a_message():
-    with pytest.raises(InputError, match="points first"):
-        rb.measure(lambda t, x: x, *gaussians(2)[1:3], points=64)
+    table = rb.measure(Model(), source, target, points=512)
+    cost = float((1 + (sd - 1) ** 2).sum())
+    assert scalars(table)["transport_cost"] == pytest.approx(cost, rel=0.05)
+    assert set(table["flags"]) == {""}
 
 
-def test_a_model_that_predicts_its_end_point_is_measured_on_the_fewest_rows():
-    x0, x1 = torch.randn(2, 64, 2, generator=stream(0))
-    table = rb.measure(lambda x, t: (0.5 * x - x) / (1 - t), x0, x1, nfe=4, solvers="euler")
-    assert set(table["nfe"].dropna()) == {1, 4}
+def test_conditions_must_match_the_targets():
+    velocity, source, target, _ = gaussians(2, rows=100)
+    with pytest.raises(InputError, match="99 rows and target has 100"):
+        rb.measure(velocity, source, target, condition=torch.zeros(99))

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import torch
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from reflowbench.api.velocity import all_samplers, as_condition, as_points
@@ -20,6 +22,7 @@ from reflowbench.training.validation import FEW, REAL_ROWS, SAMPLES, Validator, 
 FEWEST_ROWS = 64
 # Whole numbers are classes if they have this many rows each, on average.
 ROWS_A_CLASS = 4
+ROWS_A_STRATUM = 32
 
 
 class Given(FiniteDataset):
@@ -47,8 +50,8 @@ class Given(FiniteDataset):
         source = Split(*(x0[parts[i]] for i in (0, 2, 1)))
 
         choosing, coded = min(REAL_ROWS / len(x1), 0.2), self._coded()
-        labels = None if coded is None or self._labels is None else coded.numpy()
-        parts = split_rows(x1.double().numpy(), (1 - choosing) / 2, choosing, labels)
+        strata = None if coded is None else _strata(coded)
+        parts = split_rows(x1.double().numpy(), (1 - choosing) / 2, choosing, strata)
         train, validation, heldout = parts
         given = None if coded is None else Split(coded[train], coded[heldout], coded[validation])
         return source, Split(x1[train], x1[heldout], x1[validation], given)
@@ -88,3 +91,10 @@ class Given(FiniteDataset):
         if not rows.is_floating_point() and rows.long().abs().max() > 2**24:
             raise InputError("condition holds whole numbers too large for float32: renumber them.")
         return rows.float()
+
+
+def _strata(coded: Tensor) -> NDArray[Any]:
+    """Groups of like conditions, of which each part of the split gets its share."""
+    if not coded.is_floating_point():
+        return coded.numpy()
+    return KDTree(coded.numpy(), ROWS_A_STRATUM).indices.argsort() // ROWS_A_STRATUM
