@@ -1,0 +1,1 @@
+"""The contract that every plugin keeps. `reflowbench check` and the test suite both run it."""
