@@ -12,11 +12,12 @@ import pandas as pd
 from rich.console import Console
 from torch import Tensor
 
+from reflowbench.api.question import Question
 from reflowbench.dataio.read import as_array
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.specs import build, parse
+from reflowbench.plugins.specs import build, parse, spec_of
 from reflowbench.report.build import build_report
 from reflowbench.report.terminal import print_summary
 from reflowbench.results.ownership import require_room_for_report
@@ -26,9 +27,9 @@ from reflowbench.study import estimates
 from reflowbench.study.keys import digest
 from reflowbench.study.plan import Plan
 from reflowbench.study.runner import checked_metrics, run_on
-from reflowbench.study.study import Study
 from reflowbench.study.workers.hardware import choose_slots
 from reflowbench.study.workers.local import LocalWorkers
+from reflowbench.training.compute.prices import FLOP
 from reflowbench.training.protocol import DEFAULT_STEPS
 from reflowbench.transport.warmup import warm_up
 
@@ -36,14 +37,14 @@ SHORTEST_BUDGET = 30
 # Set aside for starting Python before this clock runs, and for the report.
 OVERHEAD_SECONDS = 10
 PILOT_SECONDS = 1.5
-# Students, validation and a study's last jobs take this much longer than the pilot says.
+# Students, snapshots and a study's last jobs take this much longer than the pilot says.
 CAUTION = 1.3
 FEWEST_STEPS, MOST_STEPS = 50, 8 * DEFAULT_STEPS
 # A U-Net needs this many times the steps before more seeds or methods are worth their time.
 PICTURE_STEPS = 4
 
-CORE = ("independent", "exact_ot(batch=256)", "reflow(share=0.5)")
-WIDER = (*CORE, "reflow(base=exact_ot(batch=256))", "distil(base=independent)")
+CORE = ("independent", "exact_ot(batch=256)", "reflow(share=0.5)", "distil(base=independent)")
+WIDER = (*CORE, "reflow(base=exact_ot(batch=256))")
 ALL = (*WIDER, "exact_ot(batch=1024)", "reflow(share=0.75)", "mean_flow(base=exact_ot(batch=256))")
 # Methods, seeds and the fewest steps at which they are worth it; the first that fits is run.
 DESIGNS = (
@@ -53,7 +54,9 @@ DESIGNS = (
     (ALL, 5, 2000),
     (WIDER, 5, 1500),
     (CORE, 5, 700),
-    (CORE, 3, 0),
+    (CORE, 3, 300),
+    (CORE, 2, 300),
+    (CORE, 1, 0),
 )
 
 
@@ -72,6 +75,9 @@ def compare(
     source: Any = None,
     *,
     budget: str | float = "5min",
+    network: Any = None,
+    methods: Any = None,
+    plugins: Any = None,
     out: str | Path | None = None,
     cpus: int | None = None,
     gpus: Sequence[int] | None = None,
@@ -79,29 +85,36 @@ def compare(
 ) -> pd.DataFrame:
     """Print which method to use on this data, write the report, and return the metrics.
 
-    `budget` is seconds or text such as 90s, 5min or 1h. The options are those of `data`.
+    `budget` is seconds or text such as 90s, 5min or 1h. All methods train `network`. Your
+    `methods`, by default those of `plugins`, join the built-in ones. Each is given as in `run`, and
+    the options are those of `data`.
     """
     seconds = _seconds(budget)
     # Compiling the solvers, which a first use must wait for, is no part of the budget.
     warm_up()
     deadline = time.monotonic() + seconds - OVERHEAD_SECONDS
-    dataset, slots = data(target, source, **options), choose_slots(cpus, gpus)
-    pilot = _pilot(dataset, len(slots))
+    is_read = isinstance(target, Dataset) and source is None and not options
+    dataset = target if is_read else data(target, source, **options)
+    slots = choose_slots(cpus, gpus)
+    question = Question(dataset, network, methods, plugins)
+    pilot = _pilot(question, len(slots))
     folder = Path(out) if out else _free_folder(pilot, target)
     require_room_for_report(
         folder, [Path(x) for x in (target, source) if isinstance(x, str | Path)]
     )
-    store, about = Store(folder), {"command": "compare", "wall_budget": seconds}
+    store, labels = Store(folder), [spec_of(method) for method in question.own_methods]
+    about = {"command": "compare", "wall_budget": seconds, "user_methods": labels}
     with closing(LocalWorkers(slots)) as workers:
         # The size is remembered, so that the same command resumes the same study.
-        key = digest("compare", list(pilot.runs), seconds, len(slots))
+        key = digest("compare", list(pilot.runs), labels, seconds, len(slots))
         if (size := store.record(key)) is None:
             run_on(workers, pilot, folder / "pilot", console=Console(quiet=True))
             timings = checked_metrics(read_results(folder / "pilot"))
-            size = _size(timings, (deadline - time.monotonic()) * len(slots), dataset.is_pictures)
+            left = (deadline - time.monotonic()) * len(slots)
+            size = _size(timings, left, dataset.is_pictures, labels)
             with store.exclusive():
                 store.put_record(key, size)
-        plan = Plan(_study(dataset, **size), about=about)
+        plan = Plan(question.study(**size), about=about)
         run_on(workers, plan, folder, deadline=deadline + 0.1 * seconds)
     results = read_results(folder)
     print_summary(results, Console(), folder)
@@ -134,7 +147,7 @@ def _free_folder(pilot: Plan, target: Any) -> Path:
         yield from (f"{stem}-{number}" for number in count(2))
 
     def is_ours(held: dict[str, Any]) -> bool:
-        path = dataset.values()["target"]
+        path = dataset.values().get("target")
         same_file = isinstance(path, Path) and [str(path.resolve())]
         return held["fingerprint"] == key or parse(held["spec"]).fields.get("target") == same_file
 
@@ -142,24 +155,19 @@ def _free_folder(pilot: Plan, target: Any) -> Path:
     return next(f for f in folders if all(map(is_ours, Store(f).manifest().get("datasets", []))))
 
 
-def _study(
-    dataset: Dataset, methods: Sequence[str], seeds: int, steps: Any, sweep: int = 1024
-) -> Study:
-    evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8], "sweep_batch": sweep}
-    if not dataset.is_pictures:
-        evaluation |= {"probes": 128, "convergence": 0.01, "skip": ["euler_bound"]}
-    grid = {"datasets": [dataset], "methods": methods, "seeds": seeds, "steps": steps}
-    return Study.model_validate(grid | {"evaluation": evaluation})
-
-
-def _pilot(dataset: Dataset, workers: int = 1) -> Plan:
+def _pilot(question: Question, workers: int = 1) -> Plan:
     """Short and longer runs on every worker, to tell the cost of a step from that of a cell."""
-    (run,) = Plan(_study(dataset, CORE[:1], 1, DEFAULT_STEPS)).reported
-    steps = max(round(DEFAULT_STEPS * PILOT_SECONDS / estimates.training_seconds(run.stage)), 20)
-    return Plan(_study(dataset, CORE[:1], workers, [steps // 10, steps], sweep=0))
+    stage = question.plain_stage
+    # The estimate is for networks like the built-in ones, and a user's may be far larger.
+    weights = sum(weight.numel() for weight in stage.model().parameters())
+    step = estimates.training_seconds(stage) / DEFAULT_STEPS
+    steps = max(round(PILOT_SECONDS / max(step, 6 * weights * stage.training.batch * FLOP)), 20)
+    return Plan(question.study(CORE[:1], workers, [steps // 10, steps], is_pilot=True))
 
 
-def _size(pilot: pd.DataFrame, core_seconds: float, pictures: bool) -> dict[str, Any]:
+def _size(
+    pilot: pd.DataFrame, core_seconds: float, pictures: bool, own: Sequence[str] = ()
+) -> dict[str, Any]:
     """The largest design that the pilot's timings say will fit."""
     cells = pilot.groupby("steps").agg({"seconds_wall": "min", "seconds_evaluate": "min"})
     (few, many), (short, long) = cells.index, cells["seconds_wall"]
@@ -167,7 +175,7 @@ def _size(pilot: pd.DataFrame, core_seconds: float, pictures: bool) -> dict[str,
     step = CAUTION * extra / (many - few)
     cell = CAUTION * (cells["seconds_evaluate"].min() + long - extra)
     for methods, seeds, worthwhile in DESIGNS:
-        steps = (core_seconds / (seeds * len(methods)) - cell) / step
+        steps = (core_seconds / (seeds * len({*methods, *own})) - cell) / step
         if steps >= worthwhile * (PICTURE_STEPS if pictures else 1):
             break
     steps = min(max(steps, FEWEST_STEPS), MOST_STEPS)
