@@ -2,15 +2,12 @@ import gc
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import reflowbench as rb
-from reflowbench.api.compare import _free_folder, _pilot, _size
 from reflowbench.cli import main
 from reflowbench.results.reader import read_results
 
@@ -77,14 +74,6 @@ def test_the_light_commands_do_not_import_torch():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("seconds", [40, 150, 600])
-def test_a_comparison_is_sized_to_its_budget(seconds):
-    pilot = pd.DataFrame({"steps": [100, 1100], "seconds_wall": [0.1, 1.1], "seconds_evaluate": 1})
-    size = _size(pilot, seconds, pictures=False)
-    spent = size["seeds"] * len(size["methods"]) * (size["steps"] * 1e-3 + 1)
-    assert 0.7 * seconds < spent <= seconds
-
-
 def test_compare_refuses_before_training_to_replace_the_users_files(here, tmp_path):
     (tmp_path / "tables").mkdir()
     np.savetxt(tmp_path / "tables/scores.csv", np.random.default_rng(0).normal(size=(99, 2)))
@@ -93,19 +82,6 @@ def test_compare_refuses_before_training_to_replace_the_users_files(here, tmp_pa
     refused = here("compare", "tables/scores.csv", "--out", ".")
     assert (refused.status, "is an input" in refused.output) == (1, True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
-
-
-def test_two_files_of_one_name_keep_their_own_results(run_here, tmp_path, monkeypatch):
-    def folder_of(path):
-        return _free_folder(_pilot(rb.data(path)), path)
-
-    monkeypatch.chdir(tmp_path)
-    for seed, name in enumerate("ab"):
-        Path(name).mkdir()
-        np.savetxt(f"{name}/cells.csv", np.random.default_rng(seed).normal(size=(99, 2)))
-    run_here(folder_of("a/cells.csv"), datasets=rb.data("a/cells.csv"))
-    assert folder_of("a/cells.csv") == Path("results/cells")
-    assert folder_of("b/cells.csv") == Path("results/b-cells")
 
 
 def test_a_dry_run_names_the_columns_and_refuses_too_few_rows(here, tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.linalg import sqrtm
 from scipy.spatial.transform import Rotation
 
@@ -19,7 +20,7 @@ from reflowbench.study.study import read_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TUTORIAL, IDEAS = ROOT / "docs/tutorial.md", ROOT / "docs/ideas.md"
+TUTORIAL, IDEAS, RECIPES = (ROOT / f"docs/{name}.md" for name in ("tutorial", "ideas", "recipes"))
 # Blocks with no language are usage lines and commands that need a checkout or a cluster.
 BLOCK = re.compile(r"(?:`(\w+\.\w+)`:\n\n)?```(python|bash|toml)\n(.*?)```", re.DOTALL)
 
@@ -58,7 +59,9 @@ def run_page(page, folder, afterwards=""):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page) and page != TUTORIAL], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if blocks(page) and page not in (TUTORIAL, RECIPES)],
+    ids=lambda p: p.name,
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
     run_page(page, tmp_path)
@@ -80,6 +83,19 @@ def test_the_tutorial_runs_and_ends_as_it_says(tmp_path):
     mine = pd.read_csv(tmp_path / "mine.csv", index_col="nfe")
     assert mine.loc[1, ["ot", "reflow"]].max() < mine.loc[1, "plain"] / 10
     assert np.ptp(mine.loc[32]) < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", re.findall(r"^## ([a-z_]+)$", RECIPES.read_text(), re.MULTILINE))
+def test_a_recipe_works_after_the_setup_alone(method):
+    script = {}
+    for heading in ("Setup", method):
+        exec(BLOCK.search(RECIPES.read_text().partition(f"## {heading}\n")[2])[3], script)
+    x = torch.view_as_complex(script["samples"].detach().contiguous())
+    # Eight clusters of sd 1 on a ring of radius 5, in equal shares.
+    assert (x.abs().mean(), x.abs().std()) == pytest.approx((5.1, 1), abs=0.35)
+    shares = (x.angle() * 4 / torch.pi).round().remainder(8).long().bincount() / len(x)
+    assert shares.tolist() == pytest.approx([1 / 8] * 8, abs=0.04)
 
 
 @pytest.mark.slow

@@ -99,6 +99,12 @@ def compare(
     target: Annotated[Path, Argument(help="A table, an .npy or .npz, or a folder of pictures.")],
     source: Annotated[Path | None, Option(help="Flow from this file, not from noise.")] = None,
     budget: Annotated[str, Option(help="The time to take: 90s, 5min, 1h.")] = "5min",
+    network: Annotated[str | None, Option(help="The network that all methods train.")] = None,
+    methods: Annotated[
+        list[str] | None,
+        Option("-m", "--method", help="A method to add. [default: those of --plugin]"),
+    ] = None,
+    plugins: Plugins = None,
     columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
     drop: Annotated[str | None, Option(help="The columns to leave out.")] = None,
     by: Annotated[str | None, Option(help="The column whose value picks the rows.")] = None,
@@ -194,7 +200,12 @@ def list_plugins(plugins: Plugins = None) -> None:
 
 
 @app.command()
-def new(kind: Annotated[str, Argument(help="method, objective or dataset")], name: str) -> None:
+def new(
+    kind: Annotated[
+        str, Argument(help="method, objective, sampler, dataset, cost, network or metric")
+    ],
+    name: str,
+) -> None:
     """Write a working plugin file to start from."""
     from reflowbench.plugins.scaffold import write_plugin
 
@@ -204,7 +215,7 @@ def new(kind: Annotated[str, Argument(help="method, objective or dataset")], nam
 
 @app.command()
 def check(file: Path) -> None:
-    """Test a file's methods and data sets against the plugin contract."""
+    """Test a file's plugins against their contract."""
     from reflowbench.api.check import check_file
 
     failed = False

@@ -30,7 +30,9 @@ def test_the_ideal_gaussian_field_gives_its_closed_forms(shape, reverse):
 @pytest.mark.parametrize("kind", ["labels", "vectors"])
 def test_a_conditional_gaussian_gives_its_cost_and_needs_few_calls(kind, capsys):
     flow = conditional_gaussian(kind)
-    table = rb.measure(flow.velocity, flow.source, flow.target, condition=flow.condition, points=512)
+    table = rb.measure(
+        flow.velocity, flow.source, flow.target, condition=flow.condition, points=512
+    )
     assert scalars(table)["transport_cost"] == pytest.approx(flow.cost, rel=0.03)
     assert set(table["flags"]) == {""}
     # One Euler step lands on the mean. A linear flow's ends follow from two slopes.

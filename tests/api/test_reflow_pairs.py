@@ -58,26 +58,35 @@ def test_a_function_with_the_time_first_is_shown_its_wrapper():
         rb.reflow_pairs(lambda t, x: x, torch.ones(4, 2))
 
 
+def first_step(model, x0, **options):
+    return rb.reflow_pairs(model, x0, nfe=1, **options)[1] - x0
+
+
 @pytest.mark.slow
-def test_the_models_of_diffusers_and_torchcfm_work_as_they_are_or_as_the_error_says():
-    from diffusers import UNet2DModel
+def test_a_unet_of_diffusers_works_as_it_is():
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"]}
+    model = pytest.importorskip("diffusers").UNet2DModel(
+        8, 1, 1, block_out_channels=[32], num_class_embeds=2, **blocks
+    )
+    x0, labels = torch.randn(2, 1, 8, 8, generator=stream(0)), torch.arange(2)
+    torch.testing.assert_close(first_step(model, x0, condition=labels), model(x0, 0, labels).sample)
+
+
+@pytest.mark.slow
+def test_the_models_of_torchcfm_work_as_they_are_or_as_the_error_says():
     from torchcfm.models import MLP
     from torchcfm.models.unet import UNetModel
 
-    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"]}
-    theirs = UNet2DModel(8, 1, 1, block_out_channels=[32], num_class_embeds=2, **blocks)
-    other = UNetModel((1, 8, 8), 32, 1, (1,), class_cond=True, num_classes=2)
-    for weight in other.parameters():
-        torch.nn.init.normal_(weight, std=0.1)
-    x0, labels, zero = torch.randn(2, 1, 8, 8), torch.arange(2), torch.tensor(0.0)
-    slopes = {theirs: theirs(x0, zero, labels).sample, other: other(zero, x0, labels)}
-    for model, slope in slopes.items():
-        torch.testing.assert_close(rb.reflow_pairs(model, x0, 1, condition=labels)[1], x0 + slope)
+    model = UNetModel((1, 8, 8), 32, 1, (1,), class_cond=True, num_classes=2)
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.1, generator=stream(0))
+    x0, labels = torch.randn(2, 1, 8, 8, generator=stream(0)), torch.arange(2)
+    slope = model(torch.tensor(0.0), x0, labels)
+    torch.testing.assert_close(first_step(model, x0, condition=labels), slope)
 
-    model, x0 = MLP(2, time_varying=True), torch.randn(3, 2)
+    model, x0 = MLP(2, time_varying=True), x0[0, 0, :, :2]
     with pytest.raises(InputError) as refusal:
-        rb.reflow_pairs(model, x0)
+        first_step(model, x0)
     (shown,) = (line for line in str(refusal.value).splitlines() if "torchcfm" in line)
     wrapper = eval(shown.strip(), {"model": model, "torch": torch})
-    expected = x0 + model(torch.nn.functional.pad(x0, (0, 1)))
-    torch.testing.assert_close(rb.reflow_pairs(wrapper, x0, 1)[1], expected)
+    torch.testing.assert_close(first_step(wrapper, x0), model(torch.nn.functional.pad(x0, (0, 1))))

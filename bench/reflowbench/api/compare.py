@@ -17,7 +17,7 @@ from reflowbench.dataio.read import as_array
 from reflowbench.datasets.file import File
 from reflowbench.errors import InputError
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.specs import build, parse, spec_of
+from reflowbench.plugins.specs import build, parse
 from reflowbench.report.build import build_report
 from reflowbench.report.terminal import print_summary
 from reflowbench.results.ownership import require_room_for_report
@@ -102,7 +102,7 @@ def compare(
     require_room_for_report(
         folder, [Path(x) for x in (target, source) if isinstance(x, str | Path)]
     )
-    store, labels = Store(folder), [spec_of(method) for method in question.own_methods]
+    store, labels = Store(folder), question.own_labels
     about = {"command": "compare", "wall_budget": seconds, "user_methods": labels}
     with closing(LocalWorkers(slots)) as workers:
         # The size is remembered, so that the same command resumes the same study.

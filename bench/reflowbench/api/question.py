@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from reflowbench.api.choosing import say
-from reflowbench.errors import InputError, blamed_on
+from reflowbench.core.terms import INDEPENDENT
+from reflowbench.errors import InputError
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.dataset import Dataset
-from reflowbench.plugins.method import Method
 from reflowbench.plugins.registry import Registry
-from reflowbench.plugins.specs import resolve
 from reflowbench.study.plan import Plan
 from reflowbench.study.study import Study, validated
 from reflowbench.training.protocol import DEFAULT_STEPS
@@ -32,28 +31,31 @@ class Question:
 
         self.dataset, self.plugins = dataset, given.plugins
         self.training = {} if network is None else {"network": network}
-        self.own_methods: list[Method] = []
-        for spec in given.methods or added("method"):
-            with blamed_on(str(spec)):
-                self.own_methods += resolve(spec, "method", registry)
-
-        plan = Plan(self.study(["independent"], 1, DEFAULT_STEPS))
+        self.own = given.methods or added("method")
+        plan = Plan(self.study([INDEPENDENT], 1, DEFAULT_STEPS))
         for skipped in plan.skipped:
             raise InputError("{method} cannot be run on these data: {reason}.".format(**skipped))
         if len({run.labels["training"] for run in plan.reported}) > 1:
             raise InputError("compare takes one network. To try several, run a study.")
-        self.plain_stage = plan.reported[0].stage
+        stages = {run.labels["method"]: run.stage for run in plan.reported}
+        self.plain_stage, self.own_labels = stages.pop(INDEPENDENT), list(stages)
         if network is None and (unused := added("network")):
             say(f"The default network is used. For yours, add --network {unused[0]}.")
 
-    def study(self, methods: Sequence[str], seeds: int, steps: Any, is_pilot: bool = False) -> Study:
+    def study(
+        self, methods: Sequence[str], seeds: int, steps: Any, is_pilot: bool = False
+    ) -> Study:
         """Of those built-in methods and, but in a pilot, the user's."""
-        evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8], "sweep_batch": 1024 * (not is_pilot)}
+        evaluation = {
+            "solvers": ["euler"],
+            "nfe": [1, 2, 4, 8],
+            "sweep_batch": 1024 * (not is_pilot),
+        }
         if not self.dataset.is_pictures:
             evaluation |= {"probes": 128, "convergence": 0.01, "skip": ["euler_bound"]}
         return Study(
             datasets=[self.dataset],
-            methods=[*methods, *([] if is_pilot else self.own_methods)],
+            methods=[*([] if is_pilot else self.own), *methods],
             seeds=list(range(seeds)),
             steps=steps,
             plugins=self.plugins,

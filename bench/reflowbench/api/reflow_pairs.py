@@ -51,7 +51,9 @@ def reflow_pairs(
     if solver is None:
         # Evenly through the rows, which may be sorted by their condition.
         tried = start[:: max(len(x0) // min(max(len(x0) // 32, FEWEST_TRIED), MOST_TRIED), 1)]
-        x1 = Teacher(flow, all_samplers(), lambda: tried)(start.points, start.condition, None, nfe)[0]
+        x1 = Teacher(flow, all_samplers(), lambda: tried)(start.points, start.condition, None, nfe)[
+            0
+        ]
     else:
         if nfe < (sampler := sampler_named(solver)).fewest_calls:
             raise InputError(f"{solver} needs an NFE of {sampler.fewest_calls} or more, not {nfe}.")

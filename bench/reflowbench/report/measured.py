@@ -32,7 +32,10 @@ def summary(table: pd.DataFrame) -> str:
         keys = ((SCORE, "euler", nfe), (SCORE, CHOSEN, nfe), (CLASSIFIER, CHOSEN, nfe))
         lines.append(line(nfe, *map(values.get, keys), sampler=rows.loc[keys[1], "sampler"]))
     floors = [values[f"{judge}_floor", "", 0] for judge in (SCORE, CLASSIFIER)]
-    lines += [line("converged", None, values[SCORE, CONVERGED, 0]), line("real rows", None, *floors)]
+    lines += [
+        line("converged", None, values[SCORE, CONVERGED, 0]),
+        line("real rows", None, *floors),
+    ]
     lines += [f"Flagged {flag}: {FLAGS[flag]}." for flag in flags]
     return "\n".join([*lines, MISSES if "above_floor" in flags else _gain(rows, floors[0])])
 

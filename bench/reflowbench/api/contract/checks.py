@@ -147,7 +147,9 @@ def _stores_its_fit(network: Network) -> bool:
     network.fit(fitted.module, Examples(data.source, data.target, x0, x1, 0, rng))
     loaded.load_state_dict(fitted.state_dict())
     start = starting_points(data, "heldout", BATCH, rng)
-    return torch.equal(*(Flow(m).field(start.condition)(start.points, 0.5) for m in (fitted, loaded)))
+    return torch.equal(
+        *(Flow(m).field(start.condition)(start.points, 0.5) for m in (fitted, loaded))
+    )
 
 
 def _stacks(network: Network) -> bool:

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reflowbench as rb
+from reflowbench.api.compare import _free_folder, _pilot, _size
+from reflowbench.api.question import Question
+from reflowbench.errors import InputError
+from reflowbench.plugins.scaffold import write_plugin
+from reflowbench.results.reader import read_results
+from reflowbench.study.plan import Plan
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    """A conditional table, beside a network and a coupling of the user's."""
+    monkeypatch.chdir(tmp_path)
+    write_plugin("network", "net")
+    write_plugin("method", "mine")
+    rng = np.random.default_rng(0)
+    kind = rng.integers(2, size=600)
+    frame = pd.DataFrame(rng.normal(size=(600, 3)) + 3 * kind[:, None], columns=["x", "y", "dose"])
+    frame.assign(kind=np.where(kind, "a", "b")).to_csv("table.csv", index=False)
+    return "table.csv"
+
+
+@pytest.mark.parametrize("seconds", [15, 30, 60, 150, 600])
+def test_a_comparison_is_sized_to_its_budget_with_distil_and_the_users_methods(seconds):
+    pilot = pd.DataFrame({"steps": [100, 1100], "seconds_wall": [0.6, 1.6], "seconds_evaluate": 1})
+    size = _size(pilot, seconds, pictures=False, own=["mine", "other"])
+    spent = size["seeds"] * (len(size["methods"]) + 2) * (size["steps"] * 1e-3 + 1.5)
+    assert 0.7 * seconds < spent <= seconds
+    assert any(method.startswith("distil") for method in size["methods"])
+
+
+def test_two_files_of_one_name_keep_their_own_results(run_here, tmp_path, monkeypatch):
+    def folder_of(path):
+        return _free_folder(_pilot(Question(rb.data(path))), path)
+
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate("ab"):
+        Path(name).mkdir()
+        np.savetxt(f"{name}/cells.csv", np.random.default_rng(seed).normal(size=(99, 2)))
+    run_here(folder_of("a/cells.csv"), datasets=rb.data("a/cells.csv"))
+    assert folder_of("a/cells.csv") == Path("results/cells")
+    assert folder_of("b/cells.csv") == Path("results/b-cells")
+
+
+def test_the_users_methods_are_named_as_the_study_labels_them(table):
+    data, plugins = rb.data(table, condition="kind"), ["net.py", "mine.py"]
+    assert Question(data, "net", plugins=plugins).own_labels == ["mine(batch=256)"]
+    question = Question(data, "net(width=8)", "reflow(share=[0.5, 0.6])", plugins)
+    runs = Plan(question.study(["independent", "reflow"], 1, 100)).reported
+    assert {run.labels["method"] for run in runs} == {"independent", *question.own_labels}
+    assert (len(runs), {run.stage.network.width for run in runs}) == (3, {8})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"plugins": "mine.py", "condition": "dose"}, "mine.* cannot be run"),
+        ({"plugins": "net.py", "network": "net(width=[8, 16])"}, "one network"),
+        ({"plugins": "table.csv"}, "Cannot use table.csv"),
+        ({"methods": "mine"}, "Unknown method"),
+    ],
+)
+def test_what_could_not_be_run_is_refused_before_the_pilot(options, message, table):
+    with pytest.raises(InputError, match=message):
+        rb.compare(table, **options)
+    assert not Path("results").exists()
+
+
+@pytest.mark.slow
+def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_table(table, cli):
+    own = ("--plugin", "net.py", "--network", "net", "--plugin", "mine.py", "-m", "mine")
+    done = cli("compare", table, "--condition", "kind", *own, "--budget", "45s")
+    assert (done.status, "mine(batch=256)" in done.output) == (0, True), done.output
+    results = read_results("results/table")
+    assert {"mine", "independent", "distil"} <= set(results.metrics["family"])
+    assert all(flow["network"].startswith("net(") for flow in results.manifest["flows"])
+    first = rb.verdict("results/table").iloc[0]
+    assert f"{first['use']} with {first['sampler']}" in " ".join(done.output.split())
