@@ -179,7 +179,7 @@ def test_measure_sees_noise_on_pictures(colour_patches):
 
     def score(source):
         table = rb.measure(lambda x, t: 0 * x, source, target, nfe=1, points=256)
-        return table.query("metric == 'score' and nfe == 1")["value"].item()
+        return table.query("metric == 'score' and nfe == 1 and solver == 'euler'")["value"].item()
 
     assert abs(score(source)) < 0.1
     assert score(source + noise) > 0.5

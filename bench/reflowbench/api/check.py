@@ -32,20 +32,24 @@ class Outcome:
 
 
 def check_file(path: Path) -> Iterator[tuple[str, Outcome]]:
-    """The name and outcomes of each plugin in the file, at its default fields."""
-    registry = Registry([path])
+    """The name and outcomes of each plugin in the file."""
+    plugins = plugins_in(path)
+    with closing(LocalWorkers([Slot()])) as workers:
+        for name, plugin in plugins.items():
+            yield from ((name, outcome) for outcome in check_plugin(plugin, workers))
+
+
+def plugins_in(path: Path) -> dict[str, Plugin]:
+    """At their default fields."""
+    registry, plugins = Registry([path]), {}
     if problem := registry.broken.get(path.resolve()):
         raise InputError(f"Cannot use {path}: {problem}.")
-    layers = _names_within_classes(path)
-    with closing(LocalWorkers([Slot()])) as workers:
-        for entry in (entry for entry in registry.entries if entry.path == path.resolve()):
-            if issubclass(cls := load_entry(entry), Plugin):
-                plugin = build(cls, {})
-            elif entry.class_name in layers:
-                continue
-            else:
-                plugin = Module(cls=cls)
-            yield from ((entry.name, outcome) for outcome in check_plugin(plugin, workers))
+    for entry in (entry for entry in registry.entries if entry.path == path.resolve()):
+        if issubclass(cls := load_entry(entry), Plugin):
+            plugins[entry.name] = build(cls, {})
+        elif entry.class_name not in _names_within_classes(path):
+            plugins[entry.name] = Module(cls=cls)
+    return plugins
 
 
 def check_plugin(plugin: Plugin, workers: Workers) -> Iterator[Outcome]:

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from reflowbench.api.velocity import all_samplers
 from reflowbench.core.randomness import stream
 from reflowbench.datasets.gaussian import Gaussian
 from reflowbench.errors import InputError
@@ -31,7 +32,7 @@ from reflowbench.training.flow import Flow
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.protocol import Training
-from reflowbench.training.sampling import Fitter
+from reflowbench.training.sampling import Fitter, Teacher
 from reflowbench.training.stage import Stage
 from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import make_scorer
@@ -157,11 +158,9 @@ def couple(
     if coupling_batch(method):
         method = replace(method, **{method.batch_field: batch})
     inputs = some_points(batch, batches, device)
-    ctx = Context(
-        stream("check", device=device),
-        TrainingView(DATA),
-        Flow.of_field(DATA.ideal_field()).generate,
-    )
+    few = Draw(some_points(device=device)[0][0])
+    teacher = Teacher(Flow.of_field(DATA.ideal_field()), all_samplers(), lambda: few)
+    ctx = Context(stream("check", device=device), TrainingView(DATA), teacher)
     method.prepare(DATA.target(TRAINING_POINTS, stream("check set")).to(device), ctx)
     return inputs, method.pair_many(*inputs, ctx)
 
