@@ -1,6 +1,5 @@
-"""What the published picture collections share: finding their files, and serving their bytes."""
+"""What the published picture collections share: serving their bytes."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -13,8 +12,8 @@ from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.column import Column
 from reflowbench.dataio.numbers import Grid, Scale
 from reflowbench.dataio.packed import Packed
-from reflowbench.errors import InputError
-from reflowbench.plugins.dataset import FiniteDataset, Split
+from reflowbench.datasets._published import Published
+from reflowbench.plugins.dataset import Split
 
 # The share of the published training pictures on which snapshots are chosen.
 VALIDATION = 0.05
@@ -26,35 +25,22 @@ class Labelled(NamedTuple):
     labels: NDArray[np.uint8]
 
 
-class PictureCollection(FiniteDataset):
+class PictureCollection(Published):
     """Its published test pictures are the held-out ones. Implement `read`."""
 
     labels: bool = False
-    folder: Path | None = None
     mirror: bool = False
 
     shape: ClassVar[tuple[int, ...]]
     label_names: ClassVar[tuple[str, ...]]
-    address: ClassVar[str]
-    checksums: ClassVar[Mapping[str, str]]
-    """The MD5 that the publisher gives for each file at `address`."""
-    system_folder: ClassVar[Path | None] = None
-    advice: ClassVar[str] = ""
 
     def read(self, folder: Path) -> tuple[Labelled, Labelled]:
         """The training and the test pictures, from files in or under the folder."""
         raise NotImplementedError
 
     def load(self) -> tuple[None, Split]:
-        folder = self._folder()
-        try:
+        with self.files() as folder:
             (pictures, labels), test = self.read(folder)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                f"The files of {self.name} in {folder} are damaged: {error}"
-            ) from error
         cut = len(pictures) - max(round(VALIDATION * len(pictures)), 8)
         train = Labelled(pictures[:cut], labels[:cut])
         if self.mirror:
@@ -65,36 +51,6 @@ class PictureCollection(FiniteDataset):
         given = (torch.from_numpy(y.astype(np.int64)) for _, y in parts)
         classes = Split(next(given), next(given), next(given)) if self.labels else None
         return None, Split(first, second, third, classes)
-
-    def find(self, folder: Path, *names: str) -> Path:
-        """The first of these files that lies in the folder or up to two levels under it."""
-        patterns = (f"{'*/' * depth}{name}" for depth in range(3) for name in names)
-        for pattern in patterns:
-            if found := sorted(path for path in folder.glob(pattern) if path.is_file()):
-                if len(found) > 1:
-                    raise InputError(f"Both {found[0]} and {found[1]} exist: name one's folder.")
-                return found[0]
-        raise InputError(f"{folder} does not hold {self.name}: it has no {' or '.join(names)}.")
-
-    def _folder(self) -> Path:
-        if self.folder:
-            return self.folder
-        if self.system_folder and self.system_folder.is_dir():
-            return self.system_folder
-        import pooch
-
-        cache = Path(pooch.os_cache("reflowbench"), self.name)
-        for name, checksum in self.checksums.items():
-            try:
-                pooch.retrieve(self.address + name, f"md5:{checksum}", name, cache)
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"{self.name} is not on this machine, and downloading {name} failed "
-                    f"({type(error).__name__}). Copy {', '.join(self.checksums)} from "
-                    f"{self.address} into {cache}, or name their folder: "
-                    f'{self.name}(folder="...").{self.advice}'
-                ) from error
-        return cache
 
     def image_shape(self) -> tuple[int, ...]:
         return self.shape

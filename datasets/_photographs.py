@@ -12,12 +12,16 @@ TILE = 32
 ROWS = {"train": 16384, "heldout": 4096, "validation": 2048}
 
 
-def tiles(name: str) -> Split:
-    """The photograph as (tiles, TILE, TILE, 3) in [-1, 1], split along diagonals of tiles."""
+def pixels(name: str) -> Tensor:
+    """The photograph as (height, width, 3) in [-1, 1]."""
     from sklearn.datasets import load_sample_image
 
-    pixels = torch.tensor(load_sample_image(name)) / 127.5 - 1
-    grid = pixels.unfold(0, TILE, TILE).unfold(1, TILE, TILE).movedim(2, -1)
+    return torch.tensor(load_sample_image(name)) / 127.5 - 1
+
+
+def tiles(name: str) -> Split:
+    """The photograph as (tiles, TILE, TILE, 3), split along diagonals of tiles."""
+    grid = pixels(name).unfold(0, TILE, TILE).unfold(1, TILE, TILE).movedim(2, -1)
     diagonal = (torch.arange(grid.shape[0])[:, None] + torch.arange(grid.shape[1])) % 8
     heldout, validation = diagonal % 4 == 0, diagonal == 2
     return Split(grid[~heldout & ~validation], grid[heldout], grid[validation])

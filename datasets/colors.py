@@ -1,17 +1,16 @@
+import torch
 from torch import Tensor
 
-from reflowbench.datasets._photographs import PHOTOGRAPHS, ROWS, UNITS, crops, tiles
+from reflowbench.core.randomness import stream
+from reflowbench.datasets._photographs import PHOTOGRAPHS, ROWS, UNITS, pixels
 from reflowbench.plugins.dataset import FiniteDataset, Split
 
 
 class Colors(FiniteDataset):
-    """One photograph's RGB pixels to the other's, held out by region."""
+    """One photograph's RGB pixels to the other's."""
 
     def load(self) -> tuple[Split, Split]:
-        source, target = (
-            Split(**{p: crops(getattr(split, p), 1, 1, n).flatten(1) for p, n in ROWS.items()})
-            for split in map(tiles, PHOTOGRAPHS)
-        )
+        source, target = (_split(pixels(name).flatten(0, 1)) for name in PHOTOGRAPHS)
         return source, target
 
     def units(self) -> str:
@@ -22,3 +21,9 @@ class Colors(FiniteDataset):
 
     def restore(self, x: Tensor) -> Tensor:
         return 127.5 * (x + 1)
+
+
+def _split(colours: Tensor) -> Split:
+    """At random: regions differ in their colours, so parts made of regions would be unlike."""
+    order = torch.randperm(len(colours), generator=stream("pixels"))[: sum(ROWS.values())]
+    return Split(**dict(zip(ROWS, colours[order].split([*ROWS.values()]), strict=True)))

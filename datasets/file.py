@@ -3,18 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor
 
-from reflowbench import FiniteDataset, Split
-from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.column import Space
-from reflowbench.dataio.numbers import Ranks
-from reflowbench.dataio.packed import Packed
-from reflowbench.dataio.prepare import Parts, Prepared, prepare
+from reflowbench.dataio.prepare import Prepared, prepare
+from reflowbench.datasets._prepared import PreparedData
 
 
-class File(FiniteDataset):
+class File(PreparedData):
     """Your data: a table, an array or a folder of pictures."""
 
     target_: Path | np.ndarray | pd.DataFrame
@@ -40,51 +35,3 @@ class File(FiniteDataset):
     @cached_property
     def prepared(self) -> Prepared:
         return prepare(**self.values())
-
-    def load(self) -> tuple[Split | None, Split]:
-        data = self.prepared
-        target = _split(data.target, data.condition and _split(data.condition))
-        return data.source and _split(data.source), target
-
-    def between(self) -> tuple[tuple[str, float, Tensor], ...]:
-        return tuple((label, t, torch.from_numpy(x)) for label, t, x in self.prepared.between)
-
-    def codec(self) -> Codec:
-        return self.prepared.codec
-
-    def classes(self) -> tuple[str, ...]:
-        return self.codec().classes
-
-    def categories(self) -> tuple[tuple[int, int], ...]:
-        return () if self.prepared.source else self.codec().categories
-
-    def default_network(self) -> str:
-        ranked = any(isinstance(column.numbers, Ranks) for column in self.codec().columns)
-        is_table = not self.is_pictures and (ranked or self.categories())
-        return "tabular" if is_table else super().default_network()
-
-    def units(self) -> str:
-        return self.codec().units
-
-    def notes(self) -> tuple[str, ...]:
-        return self.prepared.notes
-
-    def column_names(self) -> tuple[str, ...]:
-        return self.codec().names
-
-    def restore(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self.codec().decode(x.numpy()))
-
-    def snap(self, x: Tensor) -> Tensor:
-        return torch.from_numpy(self.codec().snap(x.numpy(force=True))).to(x)
-
-    def image_shape(self) -> tuple[int, ...] | None:
-        shape = self.codec().shape
-        return shape if len(shape) in (2, 3) else None
-
-
-def _split(parts: Parts, condition: Split | None = None) -> Split:
-    train, validation, heldout = (
-        x if isinstance(x, Packed) else torch.from_numpy(x) for x in parts
-    )
-    return Split(train, heldout, validation, condition)

@@ -53,7 +53,7 @@ class Tabular(Network):
         module.fit(examples)
 
     def _width(self, inputs: Inputs) -> int:
-        return self.width or (64 if inputs.dim + inputs.conditions <= 4 else 128)
+        return self.width or (64 if inputs.dim <= 4 and not inputs.conditions else 128)
 
     def _dropout(self, inputs: Inputs) -> float:
         return dropout_for(inputs.rows) if self.dropout is None else self.dropout

@@ -78,6 +78,11 @@ def test_the_documented_limit_leaves_eight_rows_in_each_part():
             prepare(data)
 
 
+def test_most_rows_may_be_held_out():
+    rows = np.random.default_rng(0).normal(size=(1600, 2))
+    assert [len(part) for part in prepare(rows, heldout=0.9).target] == [130, 30, 1440]
+
+
 def test_images_share_one_scale_and_keep_every_pixel(tmp_path):
     images = np.random.default_rng(1).integers(0, 256, (60, 2, 4, 3), dtype=np.uint8)
     images[:, 0, 0] = 0

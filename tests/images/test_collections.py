@@ -32,6 +32,7 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setattr(Mnist, "address", f"http://127.0.0.1:{server.server_port}/")
     monkeypatch.setattr(Mnist, "checksums", sums)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield folder
     server.shutdown()
@@ -52,6 +53,13 @@ def test_a_failed_download_says_what_to_do(spoil, served):
     spoil(served / f"{FILES[0]}.gz")
     with pytest.raises(InputError, match=r"Copy .* into .*cache.*mnist\(folder="):
         Mnist().load()
+
+
+def test_a_download_is_tried_again_and_its_status_is_named(served, capfd):
+    (served / f"{FILES[0]}.gz").unlink()
+    with pytest.raises(InputError, match="404"):
+        Mnist().load()
+    assert capfd.readouterr().err.count('" 404') == 3
 
 
 @pytest.mark.parametrize("form", ["binary", "python", "archive"])

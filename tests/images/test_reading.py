@@ -2,14 +2,17 @@
 
 import tracemalloc
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
 import reflowbench as rb
 from reflowbench.dataio.images import ImageShape
 from reflowbench.dataio.pictures import read_folder, resized
+from reflowbench.dataio.write import write_samples
 from reflowbench.errors import InputError
 
 
@@ -72,6 +75,59 @@ def test_every_way_of_saving_a_picture_gives_that_picture(tmp_path):
 def test_pictures_that_all_have_16_bits_keep_them(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 4096, (3, 9, 9), dtype=np.uint16)
     assert np.array_equal(read_folder(save(tmp_path, pixels), None).pixels, pixels)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("int16", (9, 7)), ("int32", (9, 7)), ("float32", (9, 7)), ("uint16", (9, 7, 3))],
+)
+def test_deep_pictures_keep_their_values_and_every_page_is_read(dtype, shape, tmp_path):
+    most = 2**31 if dtype == "int32" else 2**15
+    pixels = np.random.default_rng(0).integers(-most, most, (5, *shape)).astype(dtype)
+    colours = "rgb" if len(shape) == 3 else "minisblack"
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric=colours, compression="lzw")
+    np.testing.assert_array_equal(read_folder(tmp_path, None).pixels, pixels, strict=True)
+    if dtype == "uint16":
+        (tmp_path / "b.png").write_bytes(imagecodecs.png_encode(pixels[0]))
+        assert np.array_equal(read_folder(tmp_path, None).pixels[-1], pixels[0])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize(("orientation", "turns"), [(6, 1), (3, 2), (8, 3)])
+def test_a_rotated_tiff_is_upright(dtype, orientation, turns, tmp_path):
+    pixels = random_pixels(2, 12, 7).astype(dtype)
+    tag = (0x0112, "H", 1, orientation, False)
+    tifffile.imwrite(tmp_path / "a.tif", np.rot90(pixels, turns, (1, 2)), extratags=[tag])
+    assert np.array_equal(read_folder(tmp_path, None).pixels, pixels)
+
+
+def test_other_formats_are_read_and_a_huge_picture_is_refused_plainly(tmp_path, monkeypatch):
+    for ending in ("gif", "pgm", "avif"):
+        Image.new("L", (16, 16), 90).save(tmp_path / f"a.{ending}")
+    pixels = read_folder(tmp_path, None).pixels
+    assert (len(pixels), pixels.mean()) == (3, pytest.approx(90, abs=1))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(InputError, match="Scale it down"):
+        read_folder(tmp_path, None)
+
+
+def test_one_odd_file_sets_no_size(tmp_path):
+    for i, side in enumerate((1, 90, 100, 110)):
+        save(tmp_path, random_pixels(1, side, side), i)
+    assert read_folder(tmp_path, None).pixels.shape == (4, 32, 32)
+
+
+def test_samples_that_were_written_into_the_folder_are_left_out(tmp_path):
+    data = rb.data(save(tmp_path, random_pixels(60, 9, 9)))
+    write_samples(tmp_path / "generated", random_pixels(5, 9, 9), data.codec())
+    assert len(read_folder(tmp_path, None).pixels) == 60
+    assert len(read_folder(tmp_path / "generated", None).pixels) == 5
+
+
+def test_numbered_subfolders_are_classes(tmp_path):
+    for i in range(25):
+        save(tmp_path / f"{i:03}", random_pixels(4, 4, 4, seed=i))
+    assert rb.data(tmp_path, condition="folder").classes() == tuple(f"{i:03}" for i in range(25))
 
 
 def test_mixed_sizes_are_cropped_to_the_centre_and_scaled(tmp_path):

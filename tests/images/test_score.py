@@ -108,3 +108,17 @@ def test_the_unet_draws_clothes_and_the_score_ranks_as_other_judges_do(fashion, 
         name: mmd(Pretrained().features(x[:512], fitted), theirs) for name, x in samples.items()
     }
     assert sorted(samples, key=ranks.get) == list(samples)
+
+
+@pytest.mark.slow
+def test_a_pretrained_model_runs_in_float32_and_needs_all_its_weights(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "image_size": 16, "patch_size": 8}
+    config = transformers.ViTConfig(num_hidden_layers=1, num_attention_heads=1, **sizes)
+    transformers.ViTModel(config).half().save_pretrained(tmp_path / "half")
+    transformers.ViTForImageClassification(config).save_pretrained(tmp_path / "classifier")
+    images = torch.rand(2, 3, 16, 16)
+    features = Pretrained(model=str(tmp_path / "half"), size=16).of_images(images, {})
+    assert (features.shape, features.dtype) == ((2, 8), torch.float32)
+    with pytest.raises(InputError, match="no weights for pooler"):
+        Pretrained(model=str(tmp_path / "classifier"), size=16).fit_images(images)

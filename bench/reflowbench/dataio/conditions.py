@@ -18,6 +18,8 @@ from reflowbench.dataio.table import FEW_VALUES, Floats, Rows, Table, is_whole, 
 from reflowbench.errors import InputError, unknown
 
 FEW_ROWS = 10
+# In widths of the middle half: 10,000 Gaussian values span about 6.
+LONG_TAIL = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +69,12 @@ class Condition:
     def read(self, rows: Rows) -> Floats:
         return read_columns(self.columns, self.table, self.positions, rows)
 
-    def fit(self, train: Floats, space: Space) -> "Condition":
-        pairs = zip(self.columns, train.T, strict=True)
-        columns = [column.fit(values, space, True, sampled=False) for column, values in pairs]
+    def fit(self, train: Floats, space: Space | None) -> "Condition":
+        """Ranks would bend a plain relation to the target, so only long tails go by them."""
+        columns = [
+            column.fit(own, space or ("ranks" if _has_long_tail(own) else "distances"), True, False)
+            for column, own in zip(self.columns, train.T, strict=True)
+        ]
         if not any(column.transform.width for column in columns):
             raise InputError(f"The condition, {listing([c.name for c in columns])}, never varies.")
         return replace(self, columns=columns)
@@ -126,6 +131,13 @@ def decode_condition(codec: Codec, condition: ArrayLike) -> pd.DataFrame:
     # A value that was asked for need not be one that training rows can have.
     valid = np.isclose(exact, loose, rtol=1e-5, atol=1e-5 * np.nanstd(loose, axis=0))
     return codec.condition.frame(np.where(valid, exact, np.char.mod("%.6g", loose).astype(float)))
+
+
+def _has_long_tail(values: Floats) -> bool:
+    if not len(values := values[~np.isnan(values)]):
+        return False
+    least, low, high, most = np.quantile(values, [0, 0.25, 0.75, 1])
+    return bool(most - least > LONG_TAIL * (high - low))
 
 
 def _as_frame(values: Any, names: tuple[str, ...]) -> pd.DataFrame:

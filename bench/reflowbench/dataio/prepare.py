@@ -17,7 +17,6 @@ from reflowbench.dataio.selection import Selection, parse_kinds
 from reflowbench.dataio.sides import (
     MIN_PART_ROWS,
     ROLES,
-    VALIDATION,
     Side,
     pick_sides,
     split_sides,
@@ -66,10 +65,8 @@ def prepare(
     **layout: Any,
 ) -> Prepared:
     """Read, check, split and encode. Raises InputError, naming the file, line and column."""
-    if not 0 < heldout < 1 - VALIDATION:
-        raise InputError(
-            f"heldout is the share of rows held out, between 0 and {1 - VALIDATION}; got {heldout}."
-        )
+    if not 0 < heldout < 1:
+        raise InputError(f"heldout is the share of rows held out, between 0 and 1; got {heldout}.")
     notes: list[str] = []
     aside = [name for name in (by, condition, group) if isinstance(name, str)]
     given = zip(ROLES, [target] if source is None else [target, source], strict=False)
@@ -126,7 +123,7 @@ def prepare(
     ]
 
     if told and not told.is_class:
-        told = told.fit(vectors[parts[0][0]], space or "ranks")
+        told = told.fit(vectors[parts[0][0]], space)
         codec = replace(codec, condition=Codec(tuple(told.columns), (len(given_names),)))
         assert codec.condition
         order = np.concatenate(parts[0])

@@ -9,12 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from reflowbench.dataio.rows import pick
-from reflowbench.dataio.splitting import count_without_copies, split_groups, split_rows
+from reflowbench.dataio.splitting import VALIDATION, count_without_copies, split_groups, split_rows
 from reflowbench.dataio.table import Rows, Table
 from reflowbench.errors import InputError
 
 ROLES = ("target", "source")
-VALIDATION = 0.15
 MIN_ROWS = 50
 MIN_PART_ROWS = 8
 
@@ -65,7 +64,8 @@ def split_sides(
     heldout: float,
 ) -> list[tuple[Rows, Rows, Rows]]:
     """For each side, the positions in its rows of the training, validation and held-out ones."""
-    needed = max(MIN_ROWS, math.ceil(MIN_PART_ROWS / min(heldout, 1 - heldout - VALIDATION)))
+    validation = round(VALIDATION * (1 - heldout), 9)
+    needed = max(MIN_ROWS, math.ceil((MIN_PART_ROWS - 0.5) / min(heldout, validation)))
     for side, content in zip(sides, contents, strict=True):
         enough = count_without_copies(content[: 64 * needed]) >= 2 * needed
         if not enough and (count := count_without_copies(content)) < needed:
@@ -75,7 +75,7 @@ def split_sides(
                 f"needed. {transposed_hint(side.table)}".strip()
             )
     parts = [
-        split_rows(content, heldout, VALIDATION, labels)
+        split_rows(content, heldout, validation, labels)
         for content, labels in zip(contents, (classes, None), strict=False)
     ]
     problem = "for so many classes: merge the rare ones"
@@ -84,7 +84,7 @@ def split_sides(
         # A group stays in one part on both sides.
         grouped = [i for i, side in enumerate(sides) if not i or side.table.has(group)]
         groups = _groups([sides[i] for i in grouped], [parts[i] for i in grouped], group)
-        for i, own in zip(grouped, split_groups(groups, heldout, VALIDATION), strict=True):
+        for i, own in zip(grouped, split_groups(groups, heldout, validation), strict=True):
             shuffled = np.concatenate(parts[i])
             parts[i] = shuffled[own[0]], shuffled[own[1]], shuffled[own[2]]
     for side, own in zip(sides, parts, strict=True):

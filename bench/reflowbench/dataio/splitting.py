@@ -12,6 +12,7 @@ from reflowbench.errors import InputError
 Keys = NDArray[np.uint64]
 Rows = NDArray[np.intp]
 
+VALIDATION = 0.1875  # of the rows that are not held out
 COMMON_COPIES = 8  # this many equal rows are no accident
 COMMON_SHARE = 0.05  # nor is this share of a small table
 # The bits of each value's mantissa that are read, in turn, until a row differs from all others.

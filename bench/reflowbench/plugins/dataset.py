@@ -12,7 +12,7 @@ from reflowbench.core.randomness import stream
 from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.images import ImageShape
 from reflowbench.dataio.packed import Packed
-from reflowbench.dataio.splitting import split_rows
+from reflowbench.dataio.splitting import VALIDATION, split_rows
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, Pool
 from reflowbench.plugins.base import Plugin
@@ -21,8 +21,6 @@ Field = Callable[[Tensor, float], Tensor]
 """A velocity v(x, t) of points (n, d) at one time."""
 Part = Literal["train", "validation", "heldout"]
 PARTS: tuple[Part, ...] = ("train", "validation", "heldout")
-# The share of the rows that are not held out on which snapshots are chosen.
-VALIDATION = 0.1875
 FEWEST_ROWS = 8
 
 

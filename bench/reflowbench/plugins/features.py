@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from reflowbench.core.randomness import stream
 from reflowbench.dataio.images import ImageShape
+from reflowbench.dataio.table import listing
 from reflowbench.errors import InputError
 from reflowbench.plugins.cost import Cost, SquaredEuclidean
 from reflowbench.plugins.dataset import Dataset
@@ -151,9 +152,15 @@ def _model(name: str, device: torch.device) -> Any:
             "Pretrained features need the extra: pip install '.[pretrained]'."
         ) from error
     try:
-        return AutoModel.from_pretrained(name).to(device).eval().requires_grad_(False)
+        model, loaded = AutoModel.from_pretrained(name, output_loading_info=True)
     except OSError as error:
         raise InputError(f"Cannot load the model {name}: {error}") from error
+    if missing := sorted(loaded["missing_keys"]):
+        raise InputError(
+            f"The model {name} has no weights for {listing(missing, 3)}, so its features would be "
+            "random. Take one that was saved with its pooler, such as facebook/dinov2-small."
+        )
+    return model.to(device, torch.float32).eval().requires_grad_(False)
 
 
 def default_features(dataset: Dataset) -> Cost:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import safetensors.torch
@@ -14,7 +15,7 @@ from reflowbench.plugins.method import Method
 from reflowbench.plugins.network import Inputs
 from reflowbench.plugins.specs import Call, parse
 from reflowbench.results.format import FORMAT
-from reflowbench.results.migrations import format1_network, format2_samplers
+from reflowbench.results.migrations import format1_colors, format1_network, format2_samplers
 from reflowbench.results.migrations.format1_units import format1_data
 from reflowbench.results.migrations.format2_codec import stored_codec
 from reflowbench.results.store import Store
@@ -71,6 +72,8 @@ def units(
     version, key = manifest["format"], data["fingerprint"]
     if version == 1 and (spec := parse(data["spec"])).name == "file":
         return _format1_units(spec, data, given)
+    if version == 1 and spec.name == "colors":
+        return replace(Units.of(dataset()), sources=format1_colors.sources())
     if version == 2 and (metadata := store.metadata("data", key)):
         facts = json.loads(metadata["facts"]) | safetensors.torch.load(store.read("data", key))
         return Units(**facts | {"codec": facts["codec"] and stored_codec(facts["codec"])})
