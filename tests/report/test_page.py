@@ -154,8 +154,9 @@ def test_the_answers_come_first_and_each_leads_to_its_evidence(page, width, firs
 def test_every_figure_fits_a_screen_and_no_table_has_a_blank_row(page):
     page.set_viewport_size({"width": 1280, "height": 800})
     assert max(page.evaluate("[...document.images].map(image => image.height)")) < 950
-    rows = page.locator("tbody tr").evaluate_all(
-        "rows => rows.map(row => [...row.cells].slice(1).map(cell => cell.textContent).join(''))"
+    rows = page.locator("tbody tr:has(td + td)").evaluate_all(
+        "rows => rows.map(row => [...row.cells].slice(row.querySelector('.name').cellIndex + 1)"
+        ".map(cell => cell.textContent).join(''))"
     )
     assert all(row.strip() for row in rows)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import reflowbench as rb
-from reflowbench.api.verdict import COLUMNS
+from reflowbench.report.record import COLUMNS
 from reflowbench.verdicts.calls import fewest_calls, good_enough, verdict_for
 from reflowbench.verdicts.rule import judge
 
@@ -76,6 +76,12 @@ def test_cannot_tell_names_the_rivals_with_their_scores_and_what_would_settle_it
     assert row.next_step.startswith("About 12 seeds should settle it: run --seeds 12.")
     study.manifest |= {"command": "compare", "wall_budget": 180}
     assert "compare --budget 12min" in said().next_step
+
+
+def test_a_run_that_leads_only_by_its_missing_seeds_is_not_decided_on(study, said):
+    study.run("a", "a", [0.5] * 3).run("b", "b", [0.3, 0.3, 0.3, 1.5, 1.5])
+    assert said().outcome == "cannot tell"
+    assert said().next_step.startswith("Some runs lack seeds")
 
 
 def test_a_lead_that_depends_on_the_held_out_rows_needs_more_rows(study, said):

@@ -1,65 +1,18 @@
 """The verdicts of a results folder, as a table."""
 
-import math
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from reflowbench.core.terms import CLASSIFIER, SCORE
-from reflowbench.report import wording
-from reflowbench.report.lead import lead_changes
+from reflowbench.report.record import COLUMNS, record
+from reflowbench.report.wording import Origin
 from reflowbench.results.reader import read_results
-from reflowbench.verdicts.rule import Verdict, judge
-
-COLUMNS = (
-    *("dataset", "dim", "training", "nfe", "outcome", "verdict", "use", "approach", "steps"),
-    *("sampler", "calls", "score", "score_floor", "score_gaussian", "margin", CLASSIFIER),
-    *("seconds", "budget", "seeds", "how_sure", "lead_changes", "flags", "provisional", "notes"),
-    "next_step",
-)
-
-
-NO_RUN = {"use": "", "approach": "", "sampler": "", "score": math.nan, CLASSIFIER: math.nan}
+from reflowbench.verdicts.rule import judge
 
 
 def verdict(folder: str | Path) -> pd.DataFrame:
     """What to use on each data set at 1, 2, 4 and many (32) network calls, and how sure that is."""
     results = read_results(folder)
-    origin = wording.Origin(folder, results.manifest)
-    rows = [_row(found, origin) for verdicts in judge(results).values() for found in verdicts]
+    origin = Origin(folder, results.manifest)
+    rows = [record(found, origin) for verdicts in judge(results).values() for found in verdicts]
     return pd.DataFrame(rows, columns=list(COLUMNS))
-
-
-def _row(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
-    case, run, stand_in = found.case, found.use, origin.manifest.get("score_is")
-    notes = [*wording.notes(found), *[wording.STAND_IN.format(stand_in)] * bool(stand_in)]
-    steps = wording.to_settle(found, origin), wording.sample_command(found, origin)
-    auc = run.chosen(CLASSIFIER, found.nfe)
-    return {
-        "dataset": case.dataset,
-        "dim": case.dim,
-        "training": case.training,
-        "nfe": found.nfe,
-        "outcome": str(found.outcome),
-        "verdict": wording.headline(found),
-        "use": run.method,
-        "approach": run.approach,
-        "steps": run.steps,
-        "sampler": run.sampler(found.nfe),
-        "calls": run.calls(found.nfe),
-        "score": found.score(run),
-        "score_floor": case.floor,
-        "score_gaussian": case.gaussian,
-        "margin": found.margins[SCORE],
-        CLASSIFIER: auc.mean if auc else math.nan,
-        "seconds": run.seconds,
-        "budget": case.budget or math.nan,
-        "seeds": found.seeds,
-        "how_sure": wording.how_sure(found),
-        "lead_changes": lead_changes(found),
-        "flags": "+".join(run.flags),
-        "provisional": "; ".join(wording.provisional(found)),
-        "notes": " ".join(notes),
-        "next_step": " ".join(filter(None, steps)),
-    } | (NO_RUN if found.is_barred else {})

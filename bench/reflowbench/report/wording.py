@@ -45,7 +45,7 @@ def headline(verdict: Verdict) -> str:
         case Outcome.CANNOT_TELL:
             return f"cannot tell between {listed(map(name, [use, *contenders(verdict)]))}"
         case Outcome.GAUSSIAN:
-            return f"{name(verdict.leader)}, the best here, does not beat a fitted Gaussian"
+            return f"{name(verdict.leader)}, the best that enters, does not beat a fitted Gaussian"
         case Outcome.ALONE:
             return "one method, so nothing to compare"
 
@@ -179,10 +179,10 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
         return f"Train for longer, as with {longer}. If the flags stay, widen the network."
     if verdict.outcome is not Outcome.CANNOT_TELL:
         return ""
-    if verdict.seeds < min(ENOUGH_SEEDS, max(len(run.devices) for run in verdict.runs)):
+    if len({frozenset(run.devices) for run in verdict.runs}) > 1:
         return "Some runs lack seeds that the others have: finish those first."
-    threats, margins = verdict.threats(verdict.use), verdict.margins.items()
-    if any(verdict.lead(run, verdict.use, j).mean > m for run in threats for j, m in margins):
+    threats = verdict.threats(verdict.use)
+    if any(verdict.is_ahead(run, verdict.use) for run in threats):
         return "The score and the classifier disagree, so look at the samples of each."
     seeds = max(_seeds_needed(verdict, run) for run in threats)
     if seeds > MOST_SEEDS:

@@ -12,9 +12,8 @@ def verdict_for(verdicts: list[Verdict], nfe: int | None = None) -> Verdict:
     usable = [found for found in verdicts if not found.is_barred] or verdicts
 
     def is_behind(found: Verdict, other: Verdict) -> bool:
-        ours, theirs = found.use.marks, other.use.marks
         return any(
-            ours[judge, found.nfe].mean > theirs[judge, other.nfe].mean + other.margins[judge]
+            found.score(found.use, judge) > other.score(other.use, judge) + other.margins[judge]
             for judge in found.margins.keys() & other.margins.keys()
         )
 

@@ -42,8 +42,8 @@ class Verdict:
     runs: list[Run]
     least_margin: float = LEAST_MARGIN
 
-    def score(self, run: Run) -> float:
-        return run.marks[SCORE, self.nfe].mean
+    def score(self, run: Run, judge: str = SCORE) -> float:
+        return run.marks[judge, self.nfe].mean
 
     @cached_property
     def leader(self) -> Run:
@@ -80,18 +80,19 @@ class Verdict:
             self.lead(run, other, j).exceeds(self.margins[j], self.tail(run)) for j in judges
         )
 
+    def is_ahead(self, run: Run, other: Run) -> bool:
+        """By more than a margin, in the means that the tables print."""
+        return any(self.score(other, j) - self.score(run, j) > m for j, m in self.margins.items())
+
     def threats(self, run: Run) -> list[Run]:
         """The runs that are, or may well be, better than this one by more than a margin."""
-
-        def is_ahead(other: Run) -> bool:
-            return any(self.lead(other, run, j).mean > m for j, m in self.margins.items())
 
         def may_be_ahead(other: Run) -> bool:
             theirs = self.lead(other, run)
             return theirs.mean + theirs.error > self.margins[SCORE] and not self.beats(run, other)
 
         rivals = self.rivals(run)
-        return [o for o in self.runs if is_ahead(o) or (o in rivals and may_be_ahead(o))]
+        return [o for o in self.runs if self.is_ahead(o, run) or (o in rivals and may_be_ahead(o))]
 
     @cached_property
     def good(self) -> list[Run]:

@@ -15,7 +15,7 @@ from reflowbench.verdicts.estimates import Estimate
 
 # More panels than this would not fit a screen, and go on to a further figure.
 PANELS_A_FIGURE = 12
-Scale = Literal["counts", "rounds", "measured", "linear"]
+Scale = Literal["counts", "whole", "measured", "linear"]
 Points = list[tuple[float, Estimate]]
 
 
@@ -94,7 +94,7 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
     xs = [x for points in series.values() for x, _ in points]
     if panel.xscale == "counts":
         count_scale(ax, xs, panel.xnames)
-    elif panel.xscale == "rounds":
+    elif panel.xscale == "whole":
         rounds = range(int(max(xs)) + 1)[:: int(max(xs)) // 8 + 1]
         set_ticks(ax.xaxis, rounds, [str(n) for n in rounds])
         ax.set_xlim(-0.2, max(xs) + 0.2)

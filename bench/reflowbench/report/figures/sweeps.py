@@ -32,7 +32,7 @@ def against_round(cases: Sequence[Case]) -> Chart:
     # A single round is a straight line, which is worth a panel only if there is nothing longer.
     chains = {case: chain for case, chain in chains.items() if len(chain) > 2} or chains
     panels = [
-        Panel(case.title, "round", "relative", _relative(chain), xscale="rounds")
+        Panel(case.title, "round", "relative", _relative(chain), xscale="whole")
         for case, chain in chains.items()
     ]
     students = listed(chain[max(chain)].family for chain in chains.values())

@@ -80,7 +80,7 @@ def _evidence(verdict: Verdict) -> Iterator[Row]:
             reach, bounded = found.reach(verdict.tail(use)), run is not use and found.seeds > 1
             ends = (number(found.mean + side * reach, 2) for side in (-1, 1))
             row |= {
-                unit: run.marks[judge, verdict.nfe].mean,
+                unit: verdict.score(run, judge),
                 f"{unit} behind": None if run is use else found.mean,
                 f"{unit} error": found.error if bounded else None,
                 f"{unit} interval": " to ".join(ends) if bounded else None,
