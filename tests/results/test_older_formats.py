@@ -49,6 +49,15 @@ def test_a_flow_on_a_built_in_data_set_gives_the_samples_that_it_gave(name):
     np.testing.assert_allclose(samples, np.load(FIXTURES / name / "samples.npy"), **CLOSE)
 
 
+def test_a_bare_name_still_means_the_run_at_its_defaults(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format2", tmp_path / "old")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    stored = manifest["flows"][1]
+    manifest["flows"][0] |= {x: stored[x].replace("=16", "=256") for x in ("method", "spec")}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    assert rb.load(folder, "exact_ot").method == "exact_ot(batch=256)"
+
+
 @pytest.mark.parametrize("name", ["format1_table", "format1_plain"])
 def test_format_1_finds_its_units_in_the_unchanged_file(name, tmp_path):
     folder = FIXTURES / name

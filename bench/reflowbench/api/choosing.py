@@ -131,9 +131,10 @@ def _dataset(stored: list[Entry], given: Any, registry: Registry) -> tuple[Entry
 def _matching(flows: list[Entry], method: str, registry: Registry) -> list[Entry]:
     """The flow with this label or an equal spec, or else all that have these fields."""
     wanted = parse(method)
-    equal = None
+    equal = label = None
     if wanted.name in registry.names("method") and wanted.count() == 1:
-        equal = parse(spec_of(resolve(method, "method", registry)[0], complete=True))
+        (built,) = resolve(method, "method", registry)
+        equal, label = parse(spec_of(built, complete=True)), spec_of(built)
     for found in (
         [
             flow
@@ -142,6 +143,8 @@ def _matching(flows: list[Entry], method: str, registry: Registry) -> list[Entry
             and parse(flow["method"]).name == wanted.name
         ],
         [flow for flow in flows if equal and includes(parse(flow["spec"]), equal)],
+        # Its label outlasts the fields that a method has gained since.
+        [flow for flow in flows if flow["method"] == label],
         [flow for flow in flows if includes(parse(flow["spec"]), wanted)],
     ):
         if found:
