@@ -130,7 +130,7 @@ def between_times(case: Case) -> list[str]:
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
     case, run, usable = verdict.case, verdict.use, not verdict.is_barred
-    numbers = f"It has {wording.marks(verdict, run)}"
+    numbers = f"The choice has {wording.marks(verdict, run)}"
     for rival in wording.contenders(verdict)[:1]:
         numbers += f"; {case.name(rival)} has {wording.marks(verdict, rival)}"
     changes = lead_changes(verdict)

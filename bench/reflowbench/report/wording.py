@@ -83,8 +83,8 @@ def how_sure(verdict: Verdict) -> str:
     agrees = ", and the classifier agrees" * (CLASSIFIER in verdict.margins)
     rest = "As good, and no cheaper" if verdict.outcome is Outcome.EQUAL else "Not clearly worse"
     return (
-        f"It {ours}. No run leads it by more than the margin, {margin}{agrees}. "
-        f"{rest}: {'; '.join(named)}."
+        f"{verdict.case.name(use)} {ours}. No run leads it by more than the margin, "
+        f"{margin}{agrees}. {rest}: {'; '.join(named)}."
     )
 
 

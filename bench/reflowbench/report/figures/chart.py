@@ -106,7 +106,7 @@ def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:
     for label, points in series.items():
         look, x = looks[label], [x for x, _ in points]
         # On a long curve, a few markers are enough to tell the series.
-        some = {"markevery": slice(None, None, -(len(x) // 5 + 1))}
+        some = {"markevery": slice(None, None, -(len(x) // 8 + 1))}
         style = line_style(look, **({"linestyle": ""} if label in panel.dots else some))
         ax.plot(x, [y.mean for _, y in points], **style)
         if any(y.margin > 0 for _, y in points):

@@ -1,5 +1,6 @@
 """Grids with a row for each case: what to use, and which batches match a student."""
 
+import re
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
@@ -36,7 +37,8 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
         colour = hues[run.approach] if verdict.decided else GREY
         _tile(ax, x, y, to_rgba(colour, 0.45 if verdict.outcome is Outcome.WINS else 0.18))
         use = label(verdict.case, run, names) if run.method in names else verdict.side[run]
-        lines = ["no run", ""] if verdict.is_barred else [use, sampler(run, verdict.nfe)]
+        sampled = re.sub(r"\(.*\)", "", sampler(run, verdict.nfe))
+        lines = ["no run", ""] if verdict.is_barred else [use, sampled]
         lines.append(" ".join([verdict.outcome, *map(MARKS.__getitem__, caveats(verdict))]))
         for i, text in enumerate(lines):
             font = {"size": (6 if i else 7) * small, "weight": "normal" if i else "bold"}
@@ -44,7 +46,7 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
             ax.text(x, y + 0.28 * (i - 1), shorten(text, most), font, ha="center", va="center")
     _columns(ax, [count(nfe, "call") for nfe in judged_at])
     ax.tick_params(labeltop=True, labelbottom=False)
-    caption = "The method to use, its sampler and the outcome. Grey is no decision."
+    caption = "The method to use, its kind of sampler and the outcome. Grey is no decision."
     marked = dict.fromkeys(caveat for verdict in verdicts for caveat in caveats(verdict))
     caption += "".join(f" {MARKS[caveat]} {caveat.capitalize()}." for caveat in marked)
     return sheet.finish("verdict", "What to use", caption)
