@@ -53,7 +53,7 @@ def test_run_report_and_sample(cli, here, tiny_study, tmp_path):
         (["compare", "gone.csv"], "gone.csv"),
         (["compare", "gone.csv", "--budget", "soon"], "90s, 5min"),
         (["report", "."], "holds no results"),
-        (["new", "solver", "x"], "dataset, method, objective"),
+        (["new", "solver", "x"], "Valid: cost, dataset, method"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_traceback(arguments, message, here):
@@ -92,7 +92,7 @@ def test_a_dry_run_names_the_columns_and_refuses_too_few_rows(here, tmp_path):
         here("run", "-d", f'file(target="{name}.csv")', "-m", "independent", "--dry-run")
         for name in ("air", "few")
     )
-    assert ("features: NO, CO" in air.output, "left out site" in air.output) == (True, True)
+    assert ("features: NO, CO" in air.output, "samples: site" in air.output) == (True, True)
     assert (few.status, "50" in few.output) == (2, True)
 
 

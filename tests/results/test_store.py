@@ -87,6 +87,23 @@ def test_a_class_from_a_notebook_is_keyed_by_its_code_and_globals(run):
     assert [len(cell(1)), len(cell(1)), len(cell(2)), len(cell(2, "-by()"))] == [1, 0, 1, 1]
 
 
+def test_a_failed_cell_takes_its_student_with_it_and_only_they_are_retried(run, monkeypatch):
+    class Frail(rb.Method):
+        def pair(self, x0, x1, ctx):
+            return x0, x1 * float(os.getenv("FRAIL_FACTOR"))
+
+    student = "reflow(base=frail, rounds=1, pairs=256)"
+    options = {"methods": ["independent", "frail", student], "plugins": [Frail]}
+    monkeypatch.setenv("FRAIL_FACTOR", "nan")
+    errors = {
+        failure["method"]: failure["error"] for failure in run(**options).manifest["failures"]
+    }
+    assert ("diverged" in errors["frail"], "teacher failed" in errors[student]) == (True, True)
+    monkeypatch.setenv("FRAIL_FACTOR", "1")
+    again = run(**options)
+    assert (again.evaluated, again.manifest["failures"]) == ([("frail", 0), (student, 0)], [])
+
+
 def test_data_count_by_content_and_folders_can_move(run, tmp_path):
     points = np.random.default_rng(0).normal(size=(200, 2))
     np.save(tmp_path / "a.npy", points)

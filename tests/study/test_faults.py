@@ -43,6 +43,7 @@ def cells(metrics):
     return set(zip(metrics["method"], metrics["seed"], strict=True))
 
 
+@pytest.mark.slow
 def test_a_fault_fails_its_own_cell_and_a_rerun_retries_only_that(
     cli, run_here, tiny_study, write, tmp_path
 ):

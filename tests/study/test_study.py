@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import reflowbench as rb
@@ -8,6 +9,7 @@ import reflowbench.methods
 from reflowbench.datasets._collections import PictureCollection
 from reflowbench.datasets.mnist import FashionMnist
 from reflowbench.errors import InputError
+from reflowbench.plugins.registry import Registry
 from reflowbench.study.labels import about_method
 from reflowbench.study.plan import Plan
 from reflowbench.study.presets import presets
@@ -131,6 +133,9 @@ def test_every_preset_resolves(name, tmp_path, monkeypatch):
     if name == "images" and not FashionMnist.system_folder.is_dir():
         pytest.skip("needs Debian's dataset-fashion-mnist")
     monkeypatch.setattr(PictureCollection, "system_folder", write_cifar(tmp_path))
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(99, 2)), columns=["a", "b"])
+    monkeypatch.setattr(Registry().find("data set", "magic").__base__, "rows", lambda *_: table)
+    monkeypatch.setattr("pooch.create", lambda *_, **__: pytest.fail("a test must not download"))
     assert plan(name).cell_count > 0
 
 
