@@ -50,12 +50,12 @@ class EvaluateJob(_OnCells):
 
     def work(self, plan: Plan, store: Store, seconds_left: float) -> Work:
         run, (seed,), data = self.run, self.seeds, self.dataset_key
-        stored = (
-            store.read("weights", run.weights_key(seed)),
-            next(iter(self.teachers(store)), None),
+        weights = store.read("weights", run.weights_key(seed))
+        teacher = next(iter(self.teachers(store)), None)
+        settings, key = plan.evaluation_of(data), plan.yardstick_key(data)
+        return partial(
+            evaluate_cell, run.stage, seed, weights, teacher, settings, plan.metrics, key
         )
-        settings = plan.evaluation_of(data), plan.metrics, plan.yardstick_key(data)
-        return partial(evaluate_cell, run.stage, seed, *stored, *settings)
 
 
 Job = TrainJob | EvaluateJob | SweepJob

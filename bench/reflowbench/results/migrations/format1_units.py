@@ -18,7 +18,8 @@ from reflowbench.dataio.read import read
 from reflowbench.errors import InputError
 from reflowbench.results.migrations.format2_codec import affine_codec
 
-Floats, Rows = NDArray[np.float64], NDArray[np.intp]
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
 
 ID_WORDS = re.compile(r"id|idx|index|row|rownum|rowname|rowid|barcode|obs|no|nr")
 LABEL_WORDS = re.compile(

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Keys, Floats = NDArray[np.uint64], NDArray[np.float64]
+Keys = NDArray[np.uint64]
+Floats = NDArray[np.float64]
 PRECISIONS = (3, 5, 7, 9, 12, 16, 20, 28, 36, 52)
 
 
