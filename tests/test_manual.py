@@ -75,7 +75,7 @@ def test_the_tutorial_runs_and_ends_as_it_says(tmp_path):
         assert line in " ".join(printed.split())
 
     one_step = rb.verdict(tmp_path / "results/colours").set_index("nfe").loc[1]
-    assert "coupling" in one_step["approach"]
+    assert "exact_ot" in one_step["approach"]
     assert one_step["score"] < one_step["score_gaussian"]
     new = pd.read_csv(tmp_path / "new.csv")
     assert (list(new), len(new)) == (["red", "green", "blue"], 1000)

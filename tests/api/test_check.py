@@ -4,17 +4,17 @@ from dataclasses import fields
 
 import pytest
 
-from reflowbench.api.check import check_file, check_plugin
+from reflowbench.api.check import check_plugin, plugins_in
 from reflowbench.errors import InputError
 from reflowbench.plugins.catalogue import read_catalogue
 from reflowbench.plugins.registry import Registry, load_entry
-from reflowbench.plugins.scaffold import write_plugin
+from reflowbench.plugins.scaffold import TEMPLATES, write_plugin
 from reflowbench.plugins.specs import resolve
 from reflowbench.study.workers.hardware import Slot
 from reflowbench.study.workers.local import LocalWorkers
 from tests.images.stand_ins import write_cifar, write_mnist
 
-ENTRIES = [entry for entry in read_catalogue().entries if entry.kind in ("method", "data set")]
+ENTRIES = read_catalogue().entries
 VARIANTS = [
     "exact_ot(replacement=true)",
     "exact_ot(cost=cosine)",
@@ -22,10 +22,13 @@ VARIANTS = [
     "sinkhorn(cost=pca(k=2))",
     "ideal(epsilon=0.5)",
 ]
-# `file` has no default data, the collections would be downloaded, and
-# `semidiscrete` is slow at its default iterations.
-APART = ("file", "semidiscrete", "mnist", "fashion_mnist", "cifar10")
-NAMES = [entry.name for entry in ENTRIES if entry.name not in APART]
+# `file` has no default data, the collections and the pretrained features would be downloaded,
+# `diffusers_unet` needs an extra, and the last two are slow at their defaults.
+APART = ("file", "mnist", "fashion_mnist", "cifar10", "pretrained", "dinov2")
+APART += ("diffusers_unet", "semidiscrete", "unet")
+KINDS = {entry.name: entry.kind for entry in ENTRIES}
+NAMES = [name for name in KINDS if name not in APART]
+REGISTRY = Registry()
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +41,12 @@ def problems(plugin, workers):
     return {one.check: one.problem for one in check_plugin(plugin, workers) if one.problem}
 
 
-@pytest.mark.parametrize("spec", [*NAMES, *VARIANTS, "semidiscrete(iterations=150)"])
-def test_built_in_plugins_keep_the_contract(spec, make, workers):
-    assert problems(make(spec), workers) == {}
+@pytest.mark.parametrize(
+    "spec", [*NAMES, *VARIANTS, "semidiscrete(iterations=150)", "unet(width=8)"]
+)
+def test_built_in_plugins_keep_the_contract(spec, workers):
+    (plugin,) = resolve(spec, KINDS[spec.partition("(")[0]], REGISTRY)
+    assert problems(plugin, workers) == {}
 
 
 @pytest.mark.parametrize(("name", "write"), [("mnist", write_mnist), ("cifar10", write_cifar)])
@@ -99,12 +105,63 @@ def test_each_check_of_an_objective_catches_its_fault(body, check, write, worker
     assert list(problems(plugin, workers)) == [check]
 
 
-@pytest.mark.parametrize("kind", ["method", "objective", "dataset"])
-def test_a_new_plugin_works_as_written(kind, tmp_path, monkeypatch):
+NETWORK = """
+class Bad(rb.Network):
+    stackable = {stackable}
+    def build(self, inputs): return _Net(inputs.dim, inputs.dim)
+    def fit(self, module, examples): {fit}
+class _Net(torch.nn.Linear):
+    scale = 1
+    def forward(self, x, t{extras}): return self.scale * super().forward(x){end}
+"""
+
+
+def network(stackable=False, fit="pass", extras=", **extras", end=""):
+    return NETWORK.format(**locals())
+
+
+@pytest.mark.parametrize(
+    ("source", "failed"),
+    [
+        ("class Fine(rb.Method):\n def schedule(self): return rb.Schedule(reuse=2)", []),
+        ("class Bad(rb.Method):\n def schedule(self): return 2", ["schedule"]),
+        ("class Bad(rb.Method): ...", ["runs"]),
+        (network(extras=""), ["conditions and step lengths"]),
+        (network(fit="module.scale = 2"), ["fit is stored"]),
+        (network(stackable=True, end=" * float(t[0])"), ["stacks if it says so"]),
+        (
+            "class Layer(torch.nn.Module):\n def forward(self, x): return x.tanh()\n"
+            "class Fine(torch.nn.Module):\n"
+            " def __init__(self, d): super().__init__(); self.f = torch.nn.Linear(d, d)\n"
+            " def forward(self, x, t): return Layer()(self.f(x)) * t",
+            [],
+        ),
+        (
+            "class Bad(rb.Sampler):\n def sample(self, v, x0, nfe, _): return v(v(x0, 0.0), 0.5)",
+            ["keeps to its NFE"],
+        ),
+        (
+            "class Bad(rb.Cost):\n def features(self, x, _): return x - x.mean(0)",
+            ["each row alone"],
+        ),
+        (
+            "class Bad(rb.Metric):\n"
+            " def measure(self, trial): yield rb.Measurement('m', trial.real.zero_().sum())",
+            ["inputs untouched"],
+        ),
+        ("class Bad(rb.Metric):\n def measure(self, trial): return []", ["measures something"]),
+    ],
+)
+def test_each_kind_fails_just_the_check_that_it_should(source, failed, write, workers):
+    (plugin,) = plugins_in(write("mine.py", source)).values()
+    assert list(problems(plugin, workers)) == failed
+
+
+@pytest.mark.parametrize("kind", TEMPLATES)
+def test_a_new_plugin_works_as_written(kind, tmp_path, monkeypatch, workers):
     monkeypatch.chdir(tmp_path)
     path = write_plugin(kind, "my-idea")
-    outcomes = list(check_file(path))
-    assert {(name, outcome.problem) for name, outcome in outcomes} == {("my_idea", None)}
+    assert problems(plugins_in(path)["my_idea"], workers) == {}
     path.write_text("mine")
     with pytest.raises(InputError, match="exists"):
         write_plugin(kind, "my_idea")

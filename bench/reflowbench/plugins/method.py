@@ -174,7 +174,7 @@ class Method(Plugin):
 
         Leave the inputs unchanged, keep their dtype and device, and keep both marginals.
         """
-        if not (defines(self, "loss") or defines(self, "generate")):
+        if not any(defines(self, name) for name in ("loss", "generate", "schedule")):
             raise NotImplementedError(f"{self.name} must define pair(self, x0, x1, ctx).")
         return x0, x1
 
