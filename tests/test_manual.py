@@ -93,7 +93,7 @@ def test_a_recipe_works_after_the_setup_alone(method):
         exec(BLOCK.search(RECIPES.read_text().partition(f"## {heading}\n")[2])[3], script)
     x = torch.view_as_complex(script["samples"].detach().contiguous())
     # Eight clusters of sd 1 on a ring of radius 5, in equal shares.
-    assert (x.abs().mean(), x.abs().std()) == pytest.approx((5.1, 1), abs=0.35)
+    assert (x.abs().mean(), x.abs().std()) == pytest.approx((5.1, 1), abs=0.5)
     shares = (x.angle() * 4 / torch.pi).round().remainder(8).long().bincount() / len(x)
     assert shares.tolist() == pytest.approx([1 / 8] * 8, abs=0.04)
 

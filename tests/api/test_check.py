@@ -5,8 +5,10 @@ from dataclasses import fields
 import pytest
 
 from reflowbench.api.check import check_plugin, plugins_in
+from reflowbench.datasets._published import Published
 from reflowbench.errors import InputError
 from reflowbench.plugins.catalogue import read_catalogue
+from reflowbench.plugins.features import Pretrained
 from reflowbench.plugins.registry import Registry, load_entry
 from reflowbench.plugins.scaffold import TEMPLATES, write_plugin
 from reflowbench.plugins.specs import resolve
@@ -22,12 +24,13 @@ VARIANTS = [
     "sinkhorn(cost=pca(k=2))",
     "ideal(epsilon=0.5)",
 ]
-# `file` has no default data, the collections and the pretrained features would be downloaded,
+# `file` has no default data, published data and pretrained features would be downloaded,
 # `diffusers_unet` needs an extra, and the last two are slow at their defaults.
-APART = ("file", "mnist", "fashion_mnist", "cifar10", "pretrained", "dinov2")
-APART += ("diffusers_unet", "semidiscrete", "unet")
+APART = ("file", "diffusers_unet", "semidiscrete", "unet")
 KINDS = {entry.name: entry.kind for entry in ENTRIES}
-NAMES = [name for name in KINDS if name not in APART]
+LOCAL = [entry for entry in ENTRIES if not issubclass(load_entry(entry), Published | Pretrained)]
+NAMES = [entry.name for entry in LOCAL if entry.name not in APART]
+UNET = pytest.param("unet(width=8)", marks=pytest.mark.slow)
 REGISTRY = Registry()
 
 
@@ -41,9 +44,7 @@ def problems(plugin, workers):
     return {one.check: one.problem for one in check_plugin(plugin, workers) if one.problem}
 
 
-@pytest.mark.parametrize(
-    "spec", [*NAMES, *VARIANTS, "semidiscrete(iterations=150)", "unet(width=8)"]
-)
+@pytest.mark.parametrize("spec", [*NAMES, *VARIANTS, "semidiscrete(iterations=150)", UNET])
 def test_built_in_plugins_keep_the_contract(spec, workers):
     (plugin,) = resolve(spec, KINDS[spec.partition("(")[0]], REGISTRY)
     assert problems(plugin, workers) == {}

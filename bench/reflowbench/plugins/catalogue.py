@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -22,8 +23,9 @@ KINDS = {
     "Module": "network",
     "Metric": "metric",
 }
-# The modules beside this one that hold built-in plugins.
-OWN_MODULES = ("cost", "features")
+# The modules beside this one that hold built-in plugins, or fields that they inherit.
+OWN_MODULES = ("cost", "features", "sampler")
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ def builtin_files() -> list[Path]:
         for folder in import_module(f"reflowbench.{package}").__path__
     ]
     files = [path for folder in folders for path in sorted(folder.glob("[!.]*.py"))]
-    return [*files, *(Path(__file__).with_name(f"{name}.py") for name in OWN_MODULES)]
+    return [*files, *(HERE / f"{name}.py" for name in OWN_MODULES)]
 
 
 def read_catalogue(plugin_files: Sequence[Path] = ()) -> Catalogue:
@@ -83,20 +85,23 @@ def read_catalogue(plugin_files: Sequence[Path] = ()) -> Catalogue:
 
 def _entries(classes: list[tuple[Path, ast.ClassDef]]) -> Iterator[Entry]:
     """Classes that descend from one of KINDS, in whichever file and order their parents come."""
-    parents = {name: (kind, dict[str, str]()) for name, kind in KINDS.items()}
+    own = {node.name: _defaults(node) for path, node in classes if path.parent == HERE}
+    parents = {name: (kind, own.get(name, {})) for name, kind in KINDS.items()}
     waiting = [(path, node) for path, node in classes if node.name not in KINDS]
-    while ready := [item for item in waiting if _base_names(item[1]) & parents.keys()]:
+    while ready := [item for item in waiting if parents.keys() & _base_names(item[1])]:
         for path, node in ready:
             waiting.remove((path, node))
-            kind, inherited = parents[min(_base_names(node) & parents.keys())]
-            defaults = inherited | _defaults(node)
+            kinds, inherited = zip(
+                *(parents[b] for b in _base_names(node) if b in parents), strict=True
+            )
+            kind, defaults = kinds[0], dict(ChainMap(_defaults(node), *inherited))
             parents[node.name] = (kind, defaults)
             summary = (ast.get_docstring(node) or "").partition("\n")[0]
             yield Entry(kind, node.name, path, summary, defaults)
 
 
-def _base_names(node: ast.ClassDef) -> set[str]:
-    return {ast.unparse(base).rpartition(".")[2] for base in node.bases}
+def _base_names(node: ast.ClassDef) -> list[str]:
+    return [ast.unparse(base).rpartition(".")[2] for base in node.bases]
 
 
 def _defaults(node: ast.ClassDef) -> dict[str, str]:
