@@ -9,6 +9,7 @@ import reflowbench as rb
 from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.core.terms import FLAGS
 from reflowbench.estimators.measurement import Measurement
+from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.evaluation.checks import failed_checks, loss_drop
 from reflowbench.evaluation.metrics.samples import copy_ratio
 from reflowbench.evaluation.variance import _unshared, target_variance
@@ -162,7 +163,9 @@ def test_each_check_fires_on_its_own_sign():
         "unconverged": Measurement("reference_error", 0.1),
         "moments": Measurement("covariance_gap", 0.2, 0.01),
         "below_optimum": Measurement("transport_cost", 8, 0.01),
-        "copies": copy_ratio(training + 0.01, heldout, training)[0],
+        "copies": copy_ratio(
+            *(nearest_rows(x, training)[0] for x in (training + 0.01, heldout)), 1
+        )[0],
     }
     assert {name: failed_checks([*sound, row], 8, False, 5e-3) for name, row in signs.items()} == {
         name: [name] for name in FLAGS

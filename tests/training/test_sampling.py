@@ -18,8 +18,8 @@ from reflowbench.study.plan import Plan
 from reflowbench.study.runner import run_on
 from reflowbench.study.study import read_study
 from reflowbench.training.flow import Flow
-from reflowbench.training.sampling import Candidates, Teacher
-from reflowbench.training.validation import make_scorer
+from reflowbench.training.sampling import Candidates, Teacher, choose_samplers
+from reflowbench.training.validation import Validator, make_scorer
 from tests.conftest import TINY, InProcess
 
 CPU = torch.device("cpu")
@@ -152,3 +152,16 @@ def test_pictures_in_a_study_leave_the_other_data_sets_alone(run_here, tmp_path,
     mixed = run_here(tmp_path / "mixed", datasets=["moons", Squares], **settings).metrics
     assert numbers(mixed.query("dataset == 'moons'")).equals(numbers(alone))
     assert "target_variance" in set(alone["metric"]) - set(mixed.query("dim == 81")["metric"])
+
+
+def test_a_sampler_of_fewer_calls_is_kept_where_more_calls_score_worse(make):
+    # The flow ends at 3 + N(0, I), and one Euler step at N(0, I), which is the target.
+    class Noise(rb.Dataset):
+        def target(self, n, rng):
+            return torch.randn(n, 2, generator=rng)
+
+    flow = Flow.of_field(lambda x, t: torch.full_like(x, 6 * t))
+    data, candidates = Noise(), Candidates((make("euler"), make("midpoint")))
+    validator = Validator(data, 0, make_scorer(data, SquaredEuclidean(), CPU))
+    chosen = choose_samplers(flow, candidates, validator)
+    assert {(one.sampler, one.nfe) for one in chosen.values()} == {(None, 1)}

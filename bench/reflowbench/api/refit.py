@@ -91,7 +91,7 @@ def refit(
         with torch.no_grad():
             fitter = Fitter(stage.flow(states[0], device), few_points(everything, 0).to(device))
             chosen_before = TrainingState.from_bytes(stored).chosen(stage.samplers.find)
-            states[0].keep_samplers(fitter.refit(chosen_before))
+            states[0].keep_samplers(fitter.refit(chosen_before).values())
         store.put("weights", weights_key(key, choice.seed), states[0].to_bytes())
         Units.of(data).write(store, chosen.dataset_key)
         about = manifest(plan, store.folder.name) | {"command": "refit", "cells": 0, "failures": []}

@@ -74,8 +74,9 @@ class Trial:
 
         The solver "chosen" is the sampler that validation chose.
         """
-        if solver == CHOSEN and self.flow.chosen(nfe).sampler is None:
-            solver, nfe = "euler", self.flow.chosen(nfe).nfe
+        if solver == CHOSEN:
+            chosen = self.flow.chosen(nfe)
+            solver, nfe = CHOSEN if chosen.sampler else "euler", chosen.nfe
         if (solver, nfe) not in self._samples:
             # Only those that are scored need more points than are compared one to one.
             start = self.start if solver in ("euler", CHOSEN) else self.start[: len(self.real)]

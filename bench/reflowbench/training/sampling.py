@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
@@ -67,7 +67,8 @@ class Fitter:
 
     def refit(self, samplers: Mapping[int, Chosen]) -> dict[int, Chosen]:
         """The samplers that were chosen for another flow, fitted to this one."""
-        return {nfe: self.fit(chosen.sampler, nfe) for nfe, chosen in samplers.items()}
+        anew = {one: self.fit(one.sampler, one.nfe) for one in dict.fromkeys(samplers.values())}
+        return {nfe: anew[one] for nfe, one in samplers.items()}
 
     def error(self, ends: Tensor) -> float:
         """The mean distance from the paths' ends. A mean square would be ruled by a few paths."""
@@ -78,23 +79,33 @@ class Fitter:
 def choose_samplers(
     flow: Flow, candidates: Candidates, validator: Validator, ladder: Iterable[int] = LADDER
 ) -> dict[int, Chosen]:
-    """The one that follows the flow most closely, unless another scores clearly better."""
+    """The one that follows the flow most closely, unless another scores clearly better.
+
+    The choice for fewer calls stays in the field, since more calls are not always better.
+    """
     fitter, trial = Fitter(flow, validator.for_fitting), Fitter(flow, validator.few)
+    chosen: dict[int, Chosen] = {}
+
+    @cache
+    def tried(rival: Chosen) -> tuple[float, float]:
+        ends = flow.sample(validator.few, rival)[0]
+        return validator.score(ends), trial.error(ends.points)
 
     def choose(nfe: int) -> Chosen:
         rivals = [fitter.fit(sampler, nfe) for sampler in _rivals(flow, candidates.at(nfe))]
         if len(rivals) == 1:
             return rivals[0]
-        ends = {rival: flow.sample(validator.few, rival)[0] for rival in rivals}
-        rough = {rival: validator.score(ends[rival]) for rival in rivals}
-        closest = min(rivals, key=lambda rival: trial.error(ends[rival].points))
-        best = sorted(rivals, key=rough.__getitem__)[:FINALISTS]
+        rough = {one: tried(one)[0] for one in (*rivals, *[*chosen.values()][-1:])}
+        closest = min(rough, key=lambda one: tried(one)[1])
+        best = sorted(rough, key=rough.__getitem__)[:FINALISTS]
         if not (ahead := [one for one in best if rough[one] + ADVANTAGE / 2 < rough[closest]]):
             return closest
         scores = {one: validator.judge(flow, one) for one in (closest, *ahead)}
         return min(scores, key=lambda one: scores[one] + ADVANTAGE * (one is not closest))
 
-    return {nfe: choose(nfe) for nfe in ladder}
+    for nfe in ladder:
+        chosen[nfe] = choose(nfe)
+    return chosen
 
 
 def _rivals(flow: Flow, samplers: list[Sampler]) -> list[Sampler | None]:

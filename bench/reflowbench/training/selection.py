@@ -56,4 +56,4 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
                 samplers = choose_samplers(flow, candidates, validator, ladder)
                 curve[best] = scores(flow, samplers)
     state.curve = [point._replace(scores=curve[point.step]) for point in state.curve]
-    state.keep_samplers(samplers)
+    state.keep_samplers(samplers.values())

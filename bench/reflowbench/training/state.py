@@ -1,7 +1,7 @@
 """One seed of one training stage, finished or not, and its form as safetensors bytes."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import NamedTuple
 
@@ -100,7 +100,9 @@ class TrainingState:
         taken, self.snapshots = _by_number(self.snapshots), {}
         return taken
 
-    def keep_samplers(self, samplers: Mapping[int, Chosen]) -> None:
+    def keep_samplers(self, chosen: Iterable[Chosen]) -> None:
+        """Each under its own calls. It serves all larger numbers, up to the next one's."""
+        samplers = {one.nfe: one for one in chosen}
         self.samplers = {
             str(nfe): spec_of(one.sampler, complete=True) if one.sampler else ""
             for nfe, one in samplers.items()
