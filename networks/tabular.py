@@ -1,5 +1,7 @@
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, ClassVar
 
 import torch
@@ -9,9 +11,12 @@ from torch.nn.functional import layer_norm, silu
 
 from reflowbench import Inputs, Network
 from reflowbench.core.precision import autocast
+from reflowbench.core.randomness import draw_rows
 from reflowbench.dataio.transforms import HOT
+from reflowbench.estimators.robust import tamed
 from reflowbench.networks._gaussian_fit import GaussianFit, stretching
 from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
+from reflowbench.plugins.method import TimeDensity
 from reflowbench.plugins.network import Examples, Optimiser
 
 COSINES = 8
@@ -24,6 +29,8 @@ BOUND = 4.0
 BLUR = 0.01
 # A one-step model must pick a category from the noise alone, which takes steep logits.
 LOGIT_GAIN = 4.0
+# One-hot conditions add up to a constant, so their regression needs a ridge.
+RIDGE = 1e-3
 
 Head = Callable[[Tensor], Tensor]
 """From the last hidden layer to the velocity of some coordinates."""
@@ -38,6 +45,7 @@ class Tabular(Network):
 
     stackable: ClassVar[bool] = True
     default_optimiser: ClassVar[Optimiser] = "muon"
+    default_time_density: ClassVar[TimeDensity] = "late"
 
     def settings(self, inputs: Inputs) -> dict[str, object]:
         return {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}
@@ -75,7 +83,7 @@ class _Blocks(nn.Module):
         self.register_buffer("order", torch.tensor(plain + hot), persistent=False)
         self.register_buffer("back", self.order.argsort(), persistent=False)
         self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)
-        self.numbers = _Numbers(len(plain), width) if plain else None
+        self.numbers = _Numbers(len(plain), inputs.conditions, width) if plain else None
         sizes = [size for _, size in inputs.categories]
         self.categories = _Categories(sizes, width) if hot else None
 
@@ -84,7 +92,7 @@ class _Blocks(nn.Module):
         self.waves = nn.Parameter(numbers[:, None].repeat(1, len(plain)))
         amplitude = min((inputs.rows or AMPLE_ROWS) / AMPLE_ROWS, 1) ** 0.5
         self.register_buffer("amplitude", torch.tensor(amplitude))
-        seen = inputs.dim + len(hot) + 2 * waves * len(plain) + COSINES + 1 + inputs.conditions
+        seen = 2 * inputs.dim + 2 * waves * len(plain) + COSINES + 1 + inputs.conditions
         self.first = nn.Linear(seen, width)
         self.by_step = zeroed(nn.Linear(COSINES, width, bias=False)) if inputs.step else None
         self.ups = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(depth))
@@ -104,9 +112,9 @@ class _Blocks(nn.Module):
         seen = [(t * self.frequencies).cos(), (1.01 - t).log() / 2]
         heads = []
         if self.numbers:
-            standard, finish = self.numbers(plain, t, step)
+            standard, finish = self.numbers(plain, t, step, condition)
             bounded = standard * (standard.square() + BOUND**2).rsqrt() * BOUND
-            phases = ((bounded * t)[:, None] * self.waves).flatten(1)
+            phases = ((bounded[:, : self.sizes[0]] * t)[:, None] * self.waves).flatten(1)
             amplitude = self.amplitude if step is None else self.amplitude * (-FADING * step).exp()
             seen += [bounded, torch.cat([phases.sin(), phases.cos()], 1) * (amplitude * t)]
             heads.append(finish)
@@ -126,32 +134,50 @@ class _Blocks(nn.Module):
 
 
 class _Numbers(nn.Module):
-    """The flow of a Gaussian fit, with a shift and a gain for each column."""
+    """The flow of a Gaussian fit whose mean is linear in the condition.
+
+    The network sees and corrects it twice: by column, where spikes lie, and along the fit's axes.
+    """
 
     means: Tensor
     moments: Tensor
+    slopes: Tensor
 
-    def __init__(self, dim: int, width: int) -> None:
+    def __init__(self, dim: int, conditions: int, width: int) -> None:
         super().__init__()
-        self.gaussian, self.head = GaussianFit(dim), zeroed(nn.Linear(width, 2 * dim))
+        self.gaussian, self.head = GaussianFit(dim), zeroed(nn.Linear(width, 4 * dim))
         self.register_buffer("means", torch.zeros(2, dim))
         self.register_buffer("moments", torch.ones(3, dim))
+        self.register_buffer("slopes", torch.zeros(conditions, dim))
 
     def fit(self, examples: Examples) -> None:
         gaussian = self.gaussian
         gaussian.fit(examples)
         self.means.copy_(gaussian.means @ gaussian.inverse)
         self.moments.copy_(gaussian.moments @ gaussian.inverse.square())
+        if examples.condition is not None:
+            given, x1 = examples.condition, tamed(examples.x1)
+            centred = (given - given.mean(0)).double()
+            gram = centred.T @ centred / len(given) + RIDGE * torch.eye(given.shape[1])
+            self.slopes.copy_(torch.linalg.solve(gram, centred.T @ x1.double() / len(given)))
+            rest = x1 - given @ self.slopes
+            gaussian.fit(replace(examples, target=partial(draw_rows, rest), x1=rest))
 
-    def forward(self, x: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Head]:
-        velocity = self.gaussian(x, t, step)[1] @ self.gaussian.inverse
+    def forward(
+        self, x: Tensor, t: Tensor, step: Tensor | None, condition: Tensor | None
+    ) -> tuple[Tensor, Head]:
+        foreseen = 0 if condition is None else condition @ self.slopes
+        by_axis, velocity, axis_scale = self.gaussian(x - t * foreseen, t, step)
         inverse_sd = stretching(self.moments, t, None)[0]
-        standard = (x - torch.cat([1 - t, t], 1) @ self.means) * inverse_sd
-        scale = (self.moments[0] * self.moments[2]).sqrt() * inverse_sd
+        by_column = (x - torch.cat([1 - t, t], 1) @ self.means) * inverse_sd
+        column_scale = (self.moments[0] * self.moments[2]).sqrt() * inverse_sd
+        standard = torch.cat([by_column, by_axis], 1)
 
         def finish(hidden: Tensor) -> Tensor:
             shift, gain = self.head(hidden).chunk(2, 1)
-            return velocity + scale * (shift + gain * standard.clamp(-2 * BOUND, 2 * BOUND))
+            columns, axes = (shift + gain * standard.clamp(-2 * BOUND, 2 * BOUND)).chunk(2, 1)
+            along_axes = (velocity + axis_scale * axes) @ self.gaussian.inverse
+            return foreseen + along_axes + column_scale * columns
 
         return standard, finish
 

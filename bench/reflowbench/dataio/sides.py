@@ -80,7 +80,10 @@ def split_sides(
     ]
     problem = "for so many classes: merge the rare ones"
     if group:
-        problem = f"in some part, as rows with the same {group} stay together. Set group to another"
+        problem = (
+            f"in some part, as rows with the same {group} stay together. If that is no ID, name it "
+            "in columns and not in group"
+        )
         # A group stays in one part on both sides.
         grouped = [i for i, side in enumerate(sides) if not i or side.table.has(group)]
         groups = _groups([sides[i] for i in grouped], [parts[i] for i in grouped], group)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from reflowbench.core.randomness import DrawPoints
 from reflowbench.dataio.images import ImageShape
 from reflowbench.plugins.base import Plugin
+from reflowbench.plugins.method import TimeDensity
 
 Optimiser = Literal["adamw", "adam", "sgd", "muon"]
 
@@ -47,6 +48,8 @@ class Examples:
     """With x0, the method's first pairs."""
     path_noise: float
     rng: torch.Generator
+    condition: Tensor | None = None
+    """That of x1, as the module gets it."""
 
     def of(self, coordinates: Tensor) -> "Examples":
         """The same, in some of the coordinates."""
@@ -72,7 +75,8 @@ class Network(Plugin):
     """Whether the module takes and returns pictures, (n, C, H, W), in place of (n, d)."""
     default_batch: ClassVar[int] = 256
     default_optimiser: ClassVar[Optimiser] = "adamw"
-    """With `default_batch`, what it is trained with unless the study says otherwise."""
+    default_time_density: ClassVar[TimeDensity] = "uniform"
+    """With the two above, what it is trained with unless the study says otherwise."""
 
     def build(self, inputs: Inputs) -> nn.Module:
         """A fresh module. The harness seeds torch's global generator, here and for dropout."""

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from reflowbench.core.precision import allow_bfloat16
 from reflowbench.core.randomness import seeded, stream
+from reflowbench.estimators.draw import as_vectors
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
 from reflowbench.training.compute.budget import open_account
@@ -148,8 +149,11 @@ class _Stack:
         elif not pairs.run.live:
             x0, x1 = (x[: pairs.block_size].cpu() for x in (block.x0, block.x1))
             noise = self.stage.training.path_noise
+            given = block.condition
+            if given is not None:
+                given = as_vectors(given[: len(x1)].cpu(), self.stage.inputs.conditions)
             examples = Examples(
-                sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit")
+                sampler("source"), sampler("target"), x0, x1, noise, pairs.rng("fit"), given
             )
             self.stage.network.fit(model.module, examples)
         return model

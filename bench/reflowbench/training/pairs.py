@@ -27,6 +27,8 @@ COST_RECORD, WILD_RECORD = "<coupling_cost>", "<wild_share>"
 TIME_DENSITIES: dict[str, Callable[[Tensor], Tensor]] = {
     "uniform": lambda u: u,
     "logit_normal": lambda u: torch.special.ndtri(u).sigmoid(),
+    # The density is 1/4 + 3t/2: most on the detail near the target, and enough for a first step.
+    "late": lambda u: ((1 + 48 * u).sqrt() - 1) / 6,
     "u_shaped": lambda u: torch.sin(u * (math.pi / 2)).square(),
 }
 Drawer = Callable[[int, torch.Generator], Draw]

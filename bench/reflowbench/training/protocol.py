@@ -31,7 +31,7 @@ class Training(Settings):
     equal: Literal["compute", "steps"] = "compute"
     """What `steps` grants each method: the compute of that many plain steps, or steps a stage."""
     optimiser: Optimiser = "adamw"
-    """This and `batch` are the network's own defaults, unless they are set."""
+    """This, `batch` and `time_density` are the network's own defaults, unless they are set."""
     learning_rate: PositiveFloat | None = None
     """The peak rate; None takes the network's."""
     beta2: Fraction = 0.99
@@ -54,6 +54,7 @@ class Training(Settings):
 
     def suited_to(self, network: Network) -> "Training":
         own = {"batch": network.default_batch, "optimiser": network.default_optimiser}
+        own["time_density"] = network.default_time_density
         return self.model_copy(
             update={k: v for k, v in own.items() if k not in self.model_fields_set}
         )
