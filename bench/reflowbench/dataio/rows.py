@@ -12,6 +12,7 @@ from reflowbench.errors import InputError
 
 FEW_ROWS, FEW_SHARE = 3, 0.05  # at most the larger of these is left out for having no number
 SUMMARY_ROWS = 8
+LONGEST_SHEET = 100_000  # below more rows than this, only a label marks a summary
 SUMMARY_WORDS = re.compile(r"((grand|sub) ?)?totals?|sum|summe|gesamt|mean|average|avg|median")
 # Max and SD are also a person and a state, so these count only beside another summary.
 STATISTIC_WORDS = re.compile(
@@ -60,9 +61,12 @@ def _summary_length(table: Table, rows: Rows, numeric: Rows) -> int:
                 table.text(j, rows) == cell
             ).sum() == 1:
                 called[i], certain[i] = True, bool(sure)
-    values = np.asfortranarray(table.values(rows, list(numeric[:32])))  # summed by columns
+    # Summed by columns.
+    values = np.asfortranarray(table.values(rows[-LONGEST_SHEET:], list(numeric[:32])))
     for length in range(len(tail), 0, -1):
-        proven = certain[-length:] | _are_statistics(values[-length:], values[:-length])
+        proven = certain[-length:]
+        if len(rows) <= LONGEST_SHEET:
+            proven = proven | _are_statistics(values[-length:], values[:-length])
         if proven.any() and (proven | called[-length:]).all():
             return length
     return 0

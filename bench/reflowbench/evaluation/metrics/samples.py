@@ -78,11 +78,11 @@ class Copies(Metric):
 
 
 def copy_ratio(of_samples: Tensor, of_unseen: Tensor, spread: float) -> list[Measurement]:
-    """From distances to the nearest training row. Where real rows repeat, there is none."""
+    """From distances to the nearest training row. Where most real rows repeat, there is none."""
     (ours, ours_error), (theirs, theirs_error) = (
         average(own.clamp_max(own.quantile(0.95))) for own in (of_samples, of_unseen)
     )
-    if theirs < 1e-3 * spread:
+    if of_unseen.median() < 2e-3 * spread:
         return []
     ratio = ours / theirs
     return [Measurement("copy_ratio", ratio, math.hypot(ours_error, ratio * theirs_error) / theirs)]
