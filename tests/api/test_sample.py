@@ -166,7 +166,7 @@ def test_a_whole_table_comes_back(run_here, tmp_path):
     frame["age"] = rng.normal(40 + 30 * (kind == "007"), 5).round().astype(int)
     frame["hours"] = np.where(employed, rng.choice([20, 40], 1500), np.nan)
     out = run_here(datasets=rb.data(frame, condition="kind"), steps=200).out
-    returned = rb.sample(out, 2000, out=tmp_path / "new.csv")
+    returned = rb.sample(out, 2000, nfe=32, out=tmp_path / "new.csv")
     samples = pd.read_csv(tmp_path / "new.csv", dtype={"kind": str})
     assert list(samples) == list(returned) == list(frame)[1:]
     assert (set(samples["kind"]), set(samples["hours"].dropna())) == (set(kind), {20, 40})

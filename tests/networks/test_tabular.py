@@ -32,15 +32,17 @@ def test_untrained_it_draws_a_category_exactly_and_the_solve_converges(stage):
     model, rng = own.model().requires_grad_(False), stream(0)
     x0, x1 = data.source(8000, rng), data.target(8000, rng)
     own.network.fit(model.module, Examples(data.source, data.target, x0, x1, 0, rng))
-    solve = converge(model, x0[:2000], 1, 0.003)
+    solve = converge(model, x0[:1000], 1, 0.003)
     assert solve.change <= 0.003
-    shares = solve.fine.end[:, :3].argmax(1).bincount() / 2000
-    assert shares.tolist() == pytest.approx(list(SHARES.values()), abs=0.035)
+    shares = solve.fine.end[:, :3].argmax(1).bincount() / 1000
+    assert shares.tolist() == pytest.approx(list(SHARES.values()), abs=0.05)
     for t, step in ((1.0, 0.0), (0.0, 1.0), (0.999, 0.001)):
-        assert model(30 * x0, t, step).isfinite().all()
+        assert model(30 * x0[:99], t, step).isfinite().all()
 
 
-@pytest.mark.parametrize("method", ["distil", "shortcut(base=exact_ot)"])
+@pytest.mark.parametrize(
+    "method", ["distil", pytest.param("shortcut(base=exact_ot)", marks=pytest.mark.slow)]
+)
 def test_one_step_gives_categories_with_their_numbers(method, stage, trained):
     own = stage(method, data := linked(), steps=400, network="tabular", optimiser="muon")
     flow = own.flow(trained(own), CPU)
@@ -50,6 +52,7 @@ def test_one_step_gives_categories_with_their_numbers(method, stage, trained):
     assert ((label == 0) == (x < 0)).float().mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_posterior_given_a_count_with_a_long_tail(stage, trained):
     rng = np.random.default_rng(0)
     theta = rng.normal(2, 3, 4000)

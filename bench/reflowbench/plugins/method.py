@@ -26,7 +26,7 @@ With `averaged=True` it uses the running average of its weights, which gets no g
 Teacher = Callable[[Tensor, Tensor | None, str | None, int], tuple[Tensor, int]]
 """(x0, condition, solver, nfe) -> where x0 ends, and the network calls that it took."""
 Match = Tensor | tuple[Tensor, Tensor]
-TimeDensity = Literal["uniform", "logit_normal", "u_shaped"]
+TimeDensity = Literal["uniform", "logit_normal", "late", "u_shaped"]
 Conditions = Literal["respect", "ignore"]
 Share = Annotated[float, Bounds(gt=0, lt=1)]
 
