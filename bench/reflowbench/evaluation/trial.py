@@ -1,7 +1,7 @@
 """One flow under evaluation. What several metrics need is computed once, when first asked for."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -113,11 +113,7 @@ class Trial:
         if not (self.stream and self.stream.run.weights):
             return None
         rows = self.stream.training_set.points
-        return (
-            replace(rows, keys=None)
-            if isinstance(rows, Packed)
-            else self.yardstick.dataset.snap(rows)
-        )
+        return rows if isinstance(rows, Packed) else self.yardstick.dataset.snap(rows)
 
     @cached_property
     def nearest(self) -> Nearest | None:
