@@ -165,7 +165,7 @@ def test_a_whole_table_comes_back(run_here, tmp_path):
     frame["kind"], frame["sector"] = kind, np.where(employed, rng.choice(["a", "b"], 1500), None)
     frame["age"] = rng.normal(40 + 30 * (kind == "007"), 5).round().astype(int)
     frame["hours"] = np.where(employed, rng.choice([20, 40], 1500), np.nan)
-    out = run_here(datasets=rb.data(frame, condition="kind"), steps=200).out
+    out = run_here(datasets=rb.data(frame, condition="kind"), steps=450).out
     returned = rb.sample(out, 2000, nfe=32, out=tmp_path / "new.csv")
     samples = pd.read_csv(tmp_path / "new.csv", dtype={"kind": str})
     assert list(samples) == list(returned) == list(frame)[1:]
