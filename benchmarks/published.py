@@ -6,7 +6,6 @@
 The reference holds TASK_observations, (10, c), and TASK_posteriors, (10, 10000, d), from sbibm.
 """
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -66,7 +65,9 @@ def c2st(reference, samples, folds):
 
 
 def cpu_seconds():
-    return time.process_time() + sum(psutil.Process().cpu_times()[2:4])
+    """Of this process and its workers, ended or not."""
+    own = psutil.Process()
+    return sum(sum(one.cpu_times()[:4]) for one in (own, *own.children(recursive=True)))
 
 
 def main(
