@@ -64,15 +64,16 @@ class WFlow(Method):
     ) -> Tensor:
         """All are (groups, size, any)."""
         variance, ends = _variance(real), torch.cat([real, own])
-        clouds = [ours.repeat(2, 1, 1), ends]
+        x, y = ours.repeat(2, 1, 1), ends
         if given is not None:
             given = given * (variance / _variance(given)) ** 0.5
-            clouds = [torch.cat([x, given.repeat(2, 1, 1)], 2) for x in clouds]
+            x, y = (torch.cat([cloud, given.repeat(2, 1, 1)], 2) for cloud in (x, y))
         epsilon = self.epsilon * 2 * variance
-        solution = sinkhorn(*clouds, epsilon, stacked=True, absolute=True, tolerance=TOLERANCE)
-        ctx.charge(sinkhorn_seconds(*clouds[0].shape, float(solution.iterations.mean())))
+        solution = sinkhorn(x, y, epsilon, stacked=True, absolute=True, tolerance=TOLERANCE)
+        problems, size, dim = x.shape
+        ctx.charge(sinkhorn_seconds(problems, size, dim, float(solution.iterations.mean())))
         to_real, to_own = (solution.plan @ ends).chunk(2)
-        return (to_real - to_own) * ours.shape[1]
+        return (to_real - to_own) * size
 
 
 def _vectors(condition: Tensor) -> Tensor:
