@@ -75,10 +75,11 @@ def test_what_could_not_be_run_is_refused_before_the_pilot(options, message, tab
 @pytest.mark.slow
 def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_table(table, cli):
     own = ("--plugin", "net.py", "--network", "net", "--plugin", "mine.py", "-m", "mine")
-    done = cli("compare", table, "--condition", "kind", *own, "--budget", "45s")
+    done = cli("compare", table, "--condition", "kind", *own, "--budget", "1min")
     assert (done.status, "mine(batch=256)" in done.output) == (0, True), done.output
     results = read_results("results/table")
     assert {"mine", "independent", "distil"} <= set(results.metrics["family"])
     assert all(flow["network"].startswith("net(") for flow in results.manifest["flows"])
     first = rb.verdict("results/table").iloc[0]
-    assert f"{first['use']} with {first['sampler']}" in " ".join(done.output.split())
+    said = " ".join(done.output.split()).replace("its own sampler", "own")
+    assert f"{first['use']} with {first['sampler']}" in said

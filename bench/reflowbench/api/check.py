@@ -48,7 +48,7 @@ def plugins_in(path: Path) -> dict[str, Plugin]:
         if issubclass(cls := load_entry(entry), Plugin):
             plugins[entry.name] = build(cls, {})
         elif entry.class_name not in _names_within_classes(path):
-            plugins[entry.name] = Module(cls=cls)
+            plugins[entry.name] = build(Module, {"cls": cls})
     return plugins
 
 

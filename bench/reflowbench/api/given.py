@@ -46,8 +46,10 @@ class Given(FiniteDataset):
     def load(self) -> tuple[Split, Split]:
         x0, x1 = (x.cpu().float().reshape(len(x), -1) for x in (self.sources, self.targets))
         fitting, choosing = (min(most / len(x0), 0.25) for most in (SAMPLES / FEW, SAMPLES))
-        parts = split_rows(x0.double().numpy(), 1 - fitting - choosing, choosing)
-        source = Split(*(x0[parts[i]] for i in (0, 2, 1)))
+        train, validation, heldout = split_rows(
+            x0.double().numpy(), 1 - fitting - choosing, choosing
+        )
+        source = Split(x0[train], x0[heldout], x0[validation])
 
         choosing, coded = min(REAL_ROWS / len(x1), 0.2), self._coded()
         strata = None if coded is None else _strata(coded)

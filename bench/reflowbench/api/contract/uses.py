@@ -60,7 +60,9 @@ class _Noise(Dataset):
         return (1, SIDE, SIDE) if self.pictures else None
 
 
-class _WithStep(Independent):
+class _WithStep(Method):
+    base: Method = Independent()
+
     takes_step: ClassVar[bool] = True
 
 
