@@ -43,3 +43,10 @@ def test_no_module_imports_from_a_layer_above_its_own():
         ]
     assert len(files) > 100
     assert upward == []
+
+
+def test_the_way_of_one_file_names_real_modules():
+    way = (ROOT / "docs/architecture.md").read_text().partition("## The layers")[0]
+    named = re.findall(r"[\w/]+\.py", way)
+    assert len(named) > 10
+    assert [name for name in named if not (PACKAGE / name).is_file()] == []
