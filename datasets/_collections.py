@@ -25,7 +25,7 @@ class Labelled(NamedTuple):
     labels: NDArray[np.uint8]
 
 
-class PictureCollection(Published):
+class PictureCollection(Published):  # type: ignore[misc]
     """Its published test pictures are the held-out ones. Implement `read`."""
 
     labels: bool = False

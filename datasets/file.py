@@ -9,7 +9,7 @@ from reflowbench.dataio.prepare import Prepared, prepare
 from reflowbench.datasets._prepared import PreparedData
 
 
-class File(PreparedData):
+class File(PreparedData):  # type: ignore[misc]
     """Your data: a table, an array or a folder of pictures."""
 
     target_: Path | np.ndarray | pd.DataFrame

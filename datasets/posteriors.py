@@ -13,7 +13,7 @@ from reflowbench.dataio.prepare import Prepared, prepare
 from reflowbench.datasets._prepared import PreparedData
 
 
-class _Posterior(PreparedData):
+class _Posterior(PreparedData):  # type: ignore[misc]
     """The prior is uniform from -`bound` to `bound`, on each of `parameters` axes."""
 
     simulations: Annotated[int, Field(ge=50)] = 10_000
@@ -31,7 +31,7 @@ class _Posterior(PreparedData):
         return prepare(theta.numpy(), condition=self.simulate(theta, rng).numpy())
 
 
-class TwoMoons(_Posterior):  # type: ignore[misc]
+class TwoMoons(_Posterior):
     """Noise to two parameters given an observation: a posterior of two thin crescents."""
 
     bound: ClassVar[float] = 1
@@ -44,7 +44,7 @@ class TwoMoons(_Posterior):  # type: ignore[misc]
         return torch.stack([across, radius * angle.sin() + second - first], 1)
 
 
-class GaussianMixture(_Posterior):  # type: ignore[misc]
+class GaussianMixture(_Posterior):
     """Noise to two parameters given an observation: a narrow posterior inside a wide one."""
 
     bound: ClassVar[float] = 10
@@ -54,7 +54,7 @@ class GaussianMixture(_Posterior):  # type: ignore[misc]
         return theta + sd * torch.randn(theta.shape, generator=rng)
 
 
-class Slcp(_Posterior):  # type: ignore[misc]
+class Slcp(_Posterior):
     """Noise to five parameters given four points of a normal law: a posterior with four modes."""
 
     parameters: ClassVar[int] = 5

@@ -20,8 +20,8 @@ from reflowbench.plugins.method import TimeDensity
 from reflowbench.plugins.network import Examples, Optimiser
 
 COSINES = 8
-# Waves along each number, in radians an sd. They let the network tell near values apart.
-WAVES, MOST_WAVES, WAVE_NUMBERS = 8, 128, (1, 12)
+# Waves along each number, from 1 radian an sd up. They let the network tell near values apart.
+WAVES, MOST_WAVES, FASTEST_WAVE = 8, 128, 12
 FADING = 6
 # Inputs saturate at this many sds, so that a far point is not thrown to infinity.
 BOUND = 4.0
@@ -88,7 +88,7 @@ class _Blocks(nn.Module):
         self.categories = _Categories(sizes, width) if hot else None
 
         waves = min(WAVES, MOST_WAVES // max(len(plain), 1))
-        numbers = torch.logspace(*map(math.log10, WAVE_NUMBERS), waves)
+        numbers = torch.logspace(0, math.log10(FASTEST_WAVE), waves)
         self.waves = nn.Parameter(numbers[:, None].repeat(1, len(plain)))
         amplitude = min((inputs.rows or AMPLE_ROWS) / AMPLE_ROWS, 1) ** 0.5
         self.register_buffer("amplitude", torch.tensor(amplitude))

@@ -79,6 +79,14 @@ def test_gaps_stay_with_their_kind_of_row():
     assert back["b"].isna().any()
 
 
+def test_many_rows_with_no_value_are_gaps_and_one_is_litter():
+    data = FRAME.assign(dose=KEPT["dose"])
+    for empty, kept in ((1, N - 1), (40, N)):
+        assert (
+            sum(map(len, prepare(data.mask(data.index.to_series() < empty, axis=0)).target)) == kept
+        )
+
+
 def test_kinds_makes_numbers_categories():
     data = FRAME.assign(region=TIMES)
     assert prepare(data).codec.categories == ()

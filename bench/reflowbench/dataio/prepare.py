@@ -24,7 +24,10 @@ from reflowbench.dataio.sides import (
 )
 from reflowbench.dataio.splitting import row_keys
 from reflowbench.dataio.table import Rows, listing
+from reflowbench.dataio.transforms import COMMON
 from reflowbench.errors import InputError
+
+EMPTY_SHARE = 0.005
 
 
 class Parts(NamedTuple):
@@ -91,15 +94,17 @@ def prepare(
     if told and told.is_class:
         sides[0] = sides[0].keeping(told.with_class(sides[0].rows), "with no class", notes)
 
+    features: list[Column] = []
+    positions: list[list[int]] = [[], []]
     if table.image_shape:
-        features, positions = [], [[], []]
         values = [_pixels(side) for side in sides]
     else:
         features, positions = selection.features(tables, notes)
         positions = positions if len(positions) == len(sides) else positions * 2
         read = [_cells(*own, features, notes) for own in zip(sides, positions, strict=True)]
         sides, values = [side for side, _ in read], [own for _, own in read]
-    classes, labels, contents = (), None, list(values)
+    classes: tuple[str, ...] = ()
+    labels, contents = None, list(values)
     if told and told.is_class:
         classes, labels = told.classes(sides[0].rows, notes)
     elif told:
@@ -160,10 +165,12 @@ def _cells(
     side: Side, positions: list[int], columns: list[Column], notes: list[str]
 ) -> tuple[Side, NDArray[Any]]:
     values = read_columns(columns, side.table, positions, side.rows)
-    filled = ~np.isnan(values).all(axis=1) | (len(columns) == 1)
-    if filled.all():
+    blank = [column.labels.index("") if "" in column.labels else np.nan for column in columns]
+    empty = (np.isnan(values) | (values == blank)).all(axis=1)
+    # A few empty rows are litter. More of them are gaps, as all of one column's are.
+    if len(columns) == 1 or not 0 < empty.sum() <= max(COMMON, EMPTY_SHARE * len(values)):
         return side, values
-    return side.keeping(side.rows[filled], "with no value", notes), values[filled]
+    return side.keeping(side.rows[~empty], "with no value", notes), values[~empty]
 
 
 def _read(codec: Codec, side: Side, positions: list[int]) -> NDArray[Any]:
