@@ -182,6 +182,8 @@ def test_a_condition_may_be_several_columns_of_any_kind():
 def test_a_condition_may_be_an_array_for_each_row():
     given = np.random.default_rng(0).normal(size=(200, 5, 2))
     codec = prepare(DATA, condition=given).codec
+    asked = np.arange(10) / 10
+    assert decode_condition(codec, encode_condition(codec, asked)).iloc[0].tolist() == list(asked)
     assert np.array_equal(encode_condition(codec, given[0]), encode_condition(codec, given[:3])[:1])
 
 

@@ -1,7 +1,7 @@
 """What each of the target's rows is conditioned on: a class, or a vector of encoded columns."""
 
 import csv
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -80,7 +80,9 @@ class Condition:
         return replace(self, columns=columns)
 
 
-def read_columns(columns: Any, table: Table, positions: list[int], rows: Rows) -> Floats:
+def read_columns(
+    columns: Sequence[Column], table: Table, positions: list[int], rows: Rows
+) -> Floats:
     values = np.empty((len(rows), len(positions)), order="F")
     for i, (column, j) in enumerate(zip(columns, positions, strict=True)):
         values[:, i] = column.read(table, j, rows)
@@ -127,10 +129,20 @@ def decode_condition(codec: Codec, condition: ArrayLike) -> pd.DataFrame:
     if codec.condition is None:
         labels = np.array(codec.classes, object)[np.asarray(condition, np.int64)]
         return pd.DataFrame({codec.condition_names[0]: labels})
-    loose, exact = (codec.condition.decode(condition, exact) for exact in (False, True))
     # A value that was asked for need not be one that training rows can have.
-    valid = np.isclose(exact, loose, rtol=1e-5, atol=1e-5 * np.nanstd(loose, axis=0))
-    return codec.condition.frame(np.where(valid, exact, np.char.mod("%.6g", loose).astype(float)))
+    values = codec.condition.decode(condition, exact=False)
+    pairs = zip(codec.condition.columns, values.T, strict=True)
+    return codec.condition.frame(np.column_stack([_shortest(*pair) for pair in pairs]))
+
+
+def _shortest(column: Column, values: Floats) -> Floats:
+    """With no more digits than their coordinates, in float32, could tell apart."""
+    encode, shortest = column.transform.transform, values
+    for decimals in range(12, -7, -1) if column.numbers else ():
+        rounded = values.round(decimals) + 0.0
+        same = np.isclose(encode(rounded), encode(values), rtol=5e-7, atol=5e-7).all(axis=1)
+        shortest = np.where(same, rounded, shortest)
+    return shortest
 
 
 def _has_long_tail(values: Floats) -> bool:

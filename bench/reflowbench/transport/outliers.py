@@ -1,4 +1,8 @@
-"""Tell a cloud's few far points from its bulk, so that they set no scale."""
+"""Tell a cloud's few far points from its bulk, so that they set no scale.
+
+This is not the rule of core/outliers.py, which sorts each column. A solver needs weighted radii of
+whole points, in every batch, and most batches must cost it no more than one pass.
+"""
 
 import numpy as np
 
