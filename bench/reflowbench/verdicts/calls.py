@@ -1,6 +1,6 @@
 """How many calls of the network are enough."""
 
-from reflowbench.core.terms import CONVERGED, LADDER, SCORE
+from reflowbench.core.terms import CHOSEN, CONVERGED, LADDER, SCORE
 from reflowbench.verdicts.rule import Verdict, margin_at
 from reflowbench.verdicts.runs import Key, Run
 
@@ -31,6 +31,8 @@ def good_enough(many: Verdict) -> float:
 
 
 def fewest_calls(run: Run, target: float) -> int | None:
-    """The calls that the run really makes at the first allowance where it reaches the target."""
-    scores = ((nfe, run.marks.get((SCORE, nfe))) for nfe in LADDER)
-    return next((run.calls(nfe) for nfe, marks in scores if marks and marks.mean <= target), None)
+    """The most calls that any seed makes, at the first allowance that reaches the target."""
+    for nfe in LADDER:
+        if (marks := run.marks.get((SCORE, nfe))) and marks.mean <= target:
+            return round(max(run.by_seed(Key("calls", CHOSEN, nfe)).values()))
+    return None

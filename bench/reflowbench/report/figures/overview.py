@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
-from matplotlib.patches import Rectangle
 
 from reflowbench.core.terms import SAMPLING, SCORE
 from reflowbench.report.document import Figure
@@ -19,6 +19,8 @@ from reflowbench.report.words import count
 from reflowbench.verdicts.rule import Judged, Outcome
 from reflowbench.verdicts.runs import Case
 
+# The colours of a grid, by row and column.
+Tiles = dict[tuple[int, int], str]
 TALLEST = 6.5
 MARKS = {"provisional": "*", "flagged": "!", "unequal compute": "†"}
 # From the student's side to the coupling's. Lightness tells how sure, and hue who is ahead.
@@ -30,12 +32,17 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
         return None
     verdicts = [verdict for case in cases for verdict in judged[case]]
     hues, judged_at = colours(judged), list(SAMPLING.values())
-    sheet, (ax,) = _rows(cases, 1, 0.46, {}, bottom=0.05)
+    places = [(cases.index(verdict.case), judged_at.index(verdict.nfe)) for verdict in verdicts]
+    tiles: Tiles = {}
+    for place, verdict in zip(places, verdicts, strict=True):
+        colour = hues[verdict.use.approach] if verdict.decided else GREY
+        tints = sns.blend_palette(["white", colour], 6).as_hex()
+        tiles[place] = tints[2 if verdict.outcome is Outcome.WINS else 1]
+    columns = [count(nfe, "call") for nfe in judged_at]
+    sheet, (ax,) = _grids(cases, columns, [tiles], 0.46, {}, bottom=0.05)
     small = min(1, sheet.box.height / len(cases) / 0.42)
-    for verdict in verdicts:
-        run, x, y = verdict.use, judged_at.index(verdict.nfe), cases.index(verdict.case)
-        colour = hues[run.approach] if verdict.decided else GREY
-        _tile(ax, x, y, to_rgba(colour, 0.45 if verdict.outcome is Outcome.WINS else 0.18))
+    for (y, x), verdict in zip(places, verdicts, strict=True):
+        run = verdict.use
         use = label(verdict.case, run, names) if run.method in names else verdict.side[run]
         sampled = re.sub(r"\(.*\)", "", sampler(run, verdict.nfe))
         lines = ["no run", ""] if verdict.is_barred else [use, sampled]
@@ -43,8 +50,9 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
         for i, text in enumerate(lines):
             font = {"size": (6 if i else 7) * small, "weight": "normal" if i else "bold"}
             most = int(sheet.box.width / len(judged_at) / (0.048 if i else 0.062))
-            ax.text(x, y + 0.28 * (i - 1), shorten(text, most), font, ha="center", va="center")
-    _columns(ax, [count(nfe, "call") for nfe in judged_at])
+            ax.text(
+                x + 0.5, y + 0.22 + 0.28 * i, shorten(text, most), font, ha="center", va="center"
+            )
     ax.tick_params(labeltop=True, labelbottom=False)
     caption = "The method to use, its kind of sampler and the outcome. Grey is no decision."
     marked = dict.fromkeys(caveat for verdict in verdicts for caveat in caveats(verdict))
@@ -61,15 +69,14 @@ def matching_batches(every: Sequence[Match]) -> Figure | None:
     coupling, student = sides(matches)
     ahead = f"{student} is better", f"{student}, within noise", f"{coupling}, within noise"
     legend = dict(zip((*ahead, f"{coupling} is better"), map(Look, TILES, "ssss"), strict=True))
-    sheet, axes = _rows(cases, len(criteria), 0.23, legend, top=0.24)
+    grids: dict[str, Tiles] = {criterion: {} for criterion in criteria}
     for match in matches:
-        ax = axes[criteria.index(match.criterion)]
         for batch, gap in match.gaps.items():
             # With one seed the interval is NaN, and the lead stays within the noise.
             tile = 1 - (gap.low > 0) if gap.mean > 0 else 2 + (gap.high < 0)
-            _tile(ax, batches.index(batch), cases.index(match.case), TILES[tile])
+            grids[match.criterion][cases.index(match.case), batches.index(batch)] = TILES[tile]
+    sheet, axes = _grids(cases, list(map(brief, batches)), list(grids.values()), 0.23, legend)
     for ax, at in zip(axes, criteria, strict=True):
-        _columns(ax, list(map(brief, batches)))
         crowded = len(batches) * widest(map(brief, batches)) > sheet.box.width
         ax.tick_params("x", labelsize=5.5 if crowded else None, labelrotation=90 * crowded)
         ax.set_title(at.capitalize(), loc="center", weight="bold")
@@ -82,27 +89,30 @@ def matching_batches(every: Sequence[Match]) -> Figure | None:
     return sheet.finish("headline", match_title(matches), caption)
 
 
-def _rows(
-    cases: Sequence[Case], panels: int, pitch: float, legend: Looks, **margins: float
+def _grids(
+    cases: Sequence[Case],
+    columns: list[str],
+    grids: list[Tiles],
+    pitch: float,
+    legend: Looks,
+    bottom: float = 0.4,
 ) -> tuple[Sheet, list[Axes]]:
-    """Panels side by side that share one named row for each case, from the top down."""
+    """Heat maps side by side that share one named row for each case, from the top down."""
     labels = [shorten(case.title, 38) for case in cases]
     indent, height = widest(labels) + 0.05, min(pitch * len(labels), TALLEST)
-    box = Box(min((PAGE - indent) / panels - 0.24, 5.4), height, **{"top": 0.24} | margins)
-    sheet = Sheet(1, panels, box, legend, indent)
-    axes = [sheet.axes(0, column) for column in range(panels)]
-    for ax in axes:
-        set_ticks(ax.yaxis, range(len(labels)), labels if ax is axes[0] else [""] * len(labels))
-        ax.set_ylim(len(labels) - 0.5, -0.5)
-        ax.spines[:].set_visible(False)
+    box = Box(min((PAGE - indent) / len(grids) - 0.24, 5.4), height, top=0.24, bottom=bottom)
+    sheet = Sheet(1, len(grids), box, legend, indent)
+    axes = [sheet.axes(0, column) for column in range(len(grids))]
+    for ax, tiles in zip(axes, grids, strict=True):
+        palette, codes = sorted(set(tiles.values())), np.full((len(cases), len(columns)), np.nan)
+        for place, colour in tiles.items():
+            codes[place] = palette.index(colour)
+        bare = {"cbar": False, "xticklabels": False, "yticklabels": False}
+        sns.heatmap(
+            codes, cmap=palette, vmin=-0.5, vmax=len(palette) - 0.5, linewidths=1.5, ax=ax, **bare
+        )
+        set_ticks(ax.xaxis, [x + 0.5 for x in range(len(columns))], columns)
+        if ax is axes[0]:
+            set_ticks(ax.yaxis, [y + 0.5 for y in range(len(labels))], labels)
+        ax.tick_params(bottom=False)
     return sheet, axes
-
-
-def _columns(ax: Axes, labels: Sequence[str]) -> None:
-    set_ticks(ax.xaxis, range(len(labels)), labels)
-    ax.set_xlim(-0.5, len(labels) - 0.5)
-    ax.tick_params(bottom=False)
-
-
-def _tile(ax: Axes, x: int, y: int, colour: str | tuple[float, ...]) -> None:
-    ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, fc=colour, ec="white", lw=1.5))

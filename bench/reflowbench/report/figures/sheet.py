@@ -13,6 +13,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure as Drawing
@@ -45,10 +46,7 @@ SETTINGS: dict[Any, Any] = {
     "legend.handletextpad": 0.2,
     "legend.columnspacing": 1.2,
     "grid.color": "#e8eaee",
-    "lines.solid_capstyle": "round",
-    "patch.edgecolor": "white",
-    "patch.force_edgecolor": True,
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], "0.15"),
+    "text.color": "0.15",
     "text.parse_math": False,
     # Publishers refuse the default, Type 3.
     "pdf.fonttype": 42,
@@ -73,7 +71,7 @@ def theme() -> Iterator[None]:
     """The report's style, whatever the user's own matplotlib settings are."""
     with mpl.rc_context():
         mpl.rcdefaults()
-        mpl.rcParams.update(SETTINGS)
+        mpl.rcParams.update(sns.axes_style("ticks") | SETTINGS)
         yield
 
 

@@ -9,7 +9,7 @@ from reflowbench.verdicts.runs import Case
 
 # From the palettes of Okabe and Ito and of Paul Tol, which colour-blind readers can tell apart.
 HUES = ["#009e73", "#0072b2", "#d55e00", "#cc79a7", "#332288"]
-HUES += ["#e69f00", "#56b4e9", "#882255", "#999933", "#555555"]
+HUES += ["#e69f00", "#56b4e9", "#882255", "#999933", "#44aa99"]
 INK, GREY = "#262626", "#8f8f8f"
 MARKERS = "osD^vPX<>pd"
 DASHES: tuple[tuple[float, ...], ...] = ((), (3, 1.2), (1, 1))

@@ -26,8 +26,9 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
             "AUC": auc.mean if auc else None,
         }
         said = wording.headline(verdict) + " (provisional)" * bool(wording.provisional(verdict))
-        row = about(verdict.case) | {"calls allowed": nfe, "verdict": said}
-        row |= dict.fromkeys(use) if verdict.is_barred else use
+        row = about(verdict.case)
+        row["calls allowed"], row["verdict"] = nfe, said
+        row |= {name: None if verdict.is_barred else value for name, value in use.items()}
         row["floor"] = verdict.case.floor
         row["equal"] = "compute" if verdict.case.budget else "steps"
         return row
