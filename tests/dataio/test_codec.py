@@ -140,7 +140,7 @@ def test_features_of_a_window_keep_their_own_scales():
     assert [first.mean(), first.std()] == pytest.approx([20, 1.4], abs=0.05)
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M", None])
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y %H:%M", "%Y%m%d", None])
 def test_dates_come_back_as_they_were_written(form):
     days = pd.Timestamp("2021-03-01") + pd.to_timedelta(np.arange(300) ** 2 % 701, "D")
     data = pd.DataFrame({"seen": days.strftime(form) if form else days, "x": np.arange(300) / 7})
@@ -150,6 +150,31 @@ def test_dates_come_back_as_they_were_written(form):
     assert samples.between(days.min(), days.max()).all()
     assert (samples == samples.dt.normalize()).all()
     assert abs(samples.mean() - days.mean()).days < 30
+
+
+@pytest.mark.parametrize("every", ["MS", "ME", "QS", "W"])
+@pytest.mark.parametrize("form", ["%d %b %Y", None])
+def test_dates_keep_their_place_in_the_calendar(every, form):
+    days = pd.date_range("1961-01-01", periods=200, freq=every)
+    given = pd.Series(days.strftime(form) if form else days).mask(np.arange(200) % 9 == 0)
+    samples = sampled(pd.DataFrame({"seen": given, "x": np.arange(200) / 7}))["seen"]
+    assert samples.isna().mean() == pytest.approx(1 / 9, abs=0.06)
+    assert pd.to_datetime(samples.dropna(), format=form).isin(days).all()
+    assert samples.nunique() > 150
+
+
+def test_durations_and_times_with_a_zone_come_back():
+    waits = pd.to_timedelta(np.arange(300) ** 2 % 701, "D")
+    data = pd.DataFrame({"wait": waits, "at": pd.Timestamp("2021-03-01", tz="Asia/Tokyo") + waits})
+    samples = sampled(data, blur=0)
+    assert samples["wait"].isin(waits).all()
+    assert (samples["at"] - samples["wait"] == data["at"][0]).all()
+
+
+def test_a_value_that_a_row_or_two_hold_among_gaps_is_never_sampled():
+    data = pd.DataFrame({"x": np.arange(300) / 7})
+    for row in range(0, 300, 60):
+        assert sampled(data.assign(bonus=pd.Series({row: 1234.5})))["bonus"].isna().all()
 
 
 def test_a_label_that_a_row_or_two_hold_is_never_sampled():

@@ -26,6 +26,7 @@ KEPT = {
     "n_clusters": RNG.integers(1, 9, N),
     "body_mass_idx": RNG.integers(17, 40, N),
     "price": np.sort(RNG.choice(10**6, N, replace=False)),
+    "year": 1780 + np.arange(N),
     "visit": np.arange(N) % 60,
     "label": TIMES,
     "site_id": TIMES,

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from reflowbench.dataio.column import Column
+from reflowbench.dataio.dates import Dates
 from reflowbench.dataio.numbers import Grid, Ranks, Scale
 from reflowbench.dataio.splitting import row_keys, uniform_noise
 from reflowbench.dataio.table import Floats, numbered_names
@@ -173,7 +174,9 @@ def _blocks(rows: int) -> Iterator[slice]:
     return (slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE))
 
 
-_TYPES = {cls.__name__: cls for cls in (Codec, Column, Constant, Gaps, Grid, OneHot, Ranks, Scale)}
+_TYPES = {
+    cls.__name__: cls for cls in (Codec, Column, Constant, Dates, Gaps, Grid, OneHot, Ranks, Scale)
+}
 
 
 def _plain(value: Any) -> Any:

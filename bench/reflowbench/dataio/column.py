@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from reflowbench.dataio.dates import Dates
 from reflowbench.dataio.numbers import Numbers, Ranks, Scale
 from reflowbench.dataio.table import MISSING, Floats, Rows, Table
 from reflowbench.dataio.transforms import COMMON, Constant, Gaps, OneHot, Transform
@@ -15,20 +16,16 @@ Space = Literal["ranks", "distances"]
 MOST_LABELS = 500
 # Few knots make a condition's map smooth, so that the flow need not learn its wiggles.
 CONDITION_KNOTS = 32
-# As `dates`: the column has a type for them, and so no format.
-TYPED = "ISO8601"
-EPOCH = pd.Timestamp(0, unit="s", tz="UTC")
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Its values are numbers with NaN for a gap, indices into `labels`, or dates as seconds."""
+    """Its values are numbers with NaN for a gap, indices into `labels`, or dates as numbers."""
 
     name: str
     transform: Transform = field(default_factory=Scale)
     labels: tuple[str, ...] = ()
-    dates: str | None = None
-    """The format that they are written in."""
+    dates: Dates | None = None
 
     @property
     def kind(self) -> str:
@@ -47,7 +44,7 @@ class Column:
             return pd.Index(self.labels).get_indexer(cells)[each].astype(np.float64)
         if self.dates:
             each, cells = table.distinct(column, rows)
-            values = seconds(cells, self.dates)[each]
+            values = self.dates.read(cells)[each]
         else:
             values = table.numbers[:, column][rows].astype(np.float64, copy=False)
         if len(lacking := rows[~np.isfinite(values)]):
@@ -61,7 +58,7 @@ class Column:
         if self.labels:
             return self._fit_labels(values.astype(np.intp))
         gap = np.isnan(values)
-        if not len(present := values[~gap]):
+        if len(present := values[~gap]) < COMMON:
             return replace(self, transform=Constant(np.nan))
         transform: Transform
         # 0.1 + 0.2 beside 0.3 is still a constant.
@@ -89,8 +86,7 @@ class Column:
         if self.labels:
             return _typed(self.labels).take(np.where(gap, -1, values).astype(int), allow_fill=True)
         if self.dates:
-            times = pd.to_datetime(np.rint(values * 1e6), unit="us", utc=True)
-            return times.tz_localize(None) if self.dates == TYPED else times.strftime(self.dates)
+            return self.dates.written(values)
         # Paths between whole numbers are not whole.
         whole = (gap | ((values == np.rint(values)) & (abs(values) < 2**53))).all()
         if whole and not (self.numbers and (not self.numbers.grid or self.numbers.grid.decimals)):
@@ -121,12 +117,6 @@ class Column:
             f"Mend the {len(rows):,} such cell(s) or name the column in drop. If it holds "
             f"categories, set kinds='{table.names[column]}=class'."
         )
-
-
-def seconds(cells: pd.Index, form: str) -> Floats:
-    """Since 1970, with NaN for each cell that is no date in that format."""
-    times = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
-    return np.asarray((times - EPOCH) / pd.Timedelta(seconds=1), np.float64)
 
 
 def _typed(labels: tuple[str, ...]) -> Any:

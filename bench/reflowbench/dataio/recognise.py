@@ -1,13 +1,12 @@
 """Tell from its cells what a column holds: numbers, categories, dates, IDs or free text."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
-from reflowbench.dataio.column import TYPED, Column, seconds
+from reflowbench.dataio.column import Column
+from reflowbench.dataio.dates import Dates
 from reflowbench.dataio.table import FEW_VALUES, MISSING, Floats, Rows, Table, is_whole
 from reflowbench.dataio.transforms import COMMON
 
@@ -21,6 +20,7 @@ DRESSED_NUMBER = re.compile(
     r"[-+−$€£(<>'\s]*(?:\d{1,3}(?:[,.'’\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)?\s?([^\d-]{0,8})"
 )
 VECTOR = re.compile(r"\[[-\s]*\d")
+FIRST_YEAR, LAST_YEAR = 1600, 2100
 SOME = 2000
 
 
@@ -29,7 +29,12 @@ def recognise(table: Table, column: int, rows: Rows, kind: str | None = None) ->
     name, values = table.names[column], table.numbers[:, column][rows]
     if kind == CLASS or (kind is None and _are_codes(table, column, rows, values)):
         return _with_labels(table, column, rows)
-    if kind == REAL or (finite := np.isfinite(values)).all():
+    if kind == REAL:
+        return Column(name)
+    finite = np.isfinite(values)
+    if finite.any() and (dates := _compact_dates(table, column, rows[finite], values[finite])):
+        return Column(name, dates=dates)
+    if finite.all():
         return Column(name)
     each, cells = table.distinct(column, rows[~finite])
     said = ~cells.str.lower().isin(MISSING)
@@ -37,10 +42,10 @@ def recognise(table: Table, column: int, rows: Rows, kind: str | None = None) ->
     if not len(words):
         return Column(name)
     varied = len(words) + len(pd.unique(values[finite][:SOME])) > FEW_VALUES
-    if table.cells(column).dtype.kind == "M":
-        return Column(name, dates=TYPED)
-    if varied and (form := _date_format(words)):
-        return Column(name, dates=form)
+    if dates := Dates.of_type(table.cells(column).dtype, words) or (
+        Dates.of_text(words) if varied else None
+    ):
+        return Column(name, dates=dates)
     # A word among numbers is a faulty cell, which reading names, unless all are a few labels.
     if finite.sum() > counts.sum():
         faulty = varied or counts.min() < COMMON
@@ -91,19 +96,20 @@ def _are_codes(table: Table, column: int, rows: Rows, values: Floats) -> bool:
     return bool(table.distinct(column, rows[some])[1].str.fullmatch(r"0\d+").any())
 
 
-def _date_format(words: pd.Index) -> str | None:
-    """One that reads nearly all of them. Where day and month can be swapped, it is the first."""
-    some = words[:: len(words) // SOME + 1]
-    with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(w, first) for first in (False, True) for w in some[:8]]
-    forms = dict.fromkeys([*filter(None, guesses), "%H:%M", "%H:%M:%S"])
-    read = {form: np.isfinite(seconds(some, form)).mean() for form in forms}
-    return best if read[best := max(read, key=read.__getitem__)] > 0.9 else None
+def _compact_dates(table: Table, column: int, rows: Rows, values: Floats) -> Dates | None:
+    """Numbers such as 20240131, of which a few in a hundred would be dates by chance."""
+    if not (table.named and ((values > FIRST_YEAR * 1e4) & (values < LAST_YEAR * 1e4)).all()):
+        return None
+    cells = table.distinct(column, rows)[1]
+    dates = Dates.of_text(cells) if len(cells) > FEW_VALUES else None
+    return dates if dates and np.isfinite(dates.read(cells)).all() else None
 
 
 def _counts_rows(table: Table, column: int, values: Floats) -> bool:
-    """Whether the values are a counter, perhaps filtered or shuffled."""
+    """Whether the values are a counter, perhaps filtered or shuffled. Years are none."""
     if not all(is_whole(x) and 2 < len(pd.unique(x)) == len(x) for x in (values[:100], values)):
+        return False
+    if values.min() >= FIRST_YEAR and values.max() <= LAST_YEAR:
         return False
     # n measurements spread over this range would repeat about n² / (2 × range) times.
     dense = len(values) ** 2 > 16 * (float(values.max()) - float(values.min()))
