@@ -49,15 +49,15 @@ sweep_batch = 0
 class InProcess:
     """Workers that run each task here and now, and keep a list of the jobs."""
 
-    def __init__(self):
-        self.jobs, self.ended = [], []
+    def __init__(self, device="cpu"):
+        self.device, self.jobs, self.ended = device, [], []
 
     def free(self):
-        return [] if self.ended else ["cpu"]
+        return [] if self.ended else [self.device]
 
     def submit(self, ticket, packed):
         self.jobs.append(ticket)
-        self.ended.append((ticket, execute(packed, "cpu", 1)))
+        self.ended.append((ticket, execute(packed, self.device, 1)))
 
     def collect(self):
         ended, self.ended = self.ended, []
@@ -112,7 +112,7 @@ def trained():
 def run_here(tmp_path):
     """Run a tiny study without worker processes; the results, and what was computed."""
 
-    def run(out=tmp_path / "out", study=None, **overrides):
+    def run(out=tmp_path / "out", study=None, device="cpu", **overrides):
         defaults = {
             "datasets": "eight_gaussians",
             "methods": "independent",
@@ -120,7 +120,7 @@ def run_here(tmp_path):
             "steps": 20,
         }
         settings = overrides if study else defaults | {"evaluation": TINY} | overrides
-        workers = InProcess()
+        workers = InProcess(device)
         run_on(workers, Plan(*read_study(study, settings)), out)
 
         def cells(kind):
@@ -129,7 +129,11 @@ def run_here(tmp_path):
 
         results = read_results(out)
         return SimpleNamespace(
-            **vars(results), out=out, trained=cells("TrainJob"), evaluated=cells("EvaluateJob")
+            **vars(results),
+            out=out,
+            jobs=workers.jobs,
+            trained=cells("TrainJob"),
+            evaluated=cells("EvaluateJob"),
         )
 
     return run

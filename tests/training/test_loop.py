@@ -16,7 +16,6 @@ from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import Stepper
 
 CPU = torch.device("cpu")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 class Small(nn.Module):
@@ -132,7 +131,7 @@ def test_a_step_is_that_of_torchs_own_optimiser(stage):
     history = []
     for step in range(5):
         x0, x1, xt, t = torch.randn(32, 7, generator=stream(step)).split(2, 1)
-        stepper([rb.Pairs(x0, x1, t, xt)], 0.01, 1 / (step + 1))
+        stepper(rb.Pairs(x0, x1, t, xt), 0.01, 1 / (step + 1))
         optimiser.zero_grad()
         nn.functional.mse_loss(twin(xt, t), x1 - x0).backward()
         optimiser.step()
@@ -208,32 +207,6 @@ def test_networks_mix_no_devices(network, stage):
     with FakeTensorMode(allow_non_fake_inputs=True):
         x, labels = torch.empty(8, 2, device=elsewhere), torch.zeros(8, dtype=int, device=elsewhere)
         assert model(x, 0.5, 0.25, labels).device == elsewhere
-
-
-@needs_cuda
-def test_a_plugin_draws_from_its_data_set_on_the_gpu(make):
-    assert TrainingView(make("digits")).source(5, stream(0, device="cuda")).is_cuda
-
-
-@needs_cuda
-@pytest.mark.parametrize("method", ["independent", "exact_ot"])
-def test_a_gpu_trains_and_charges_as_the_cpu_does(method, stage):
-    on_cpu, on_gpu = (
-        train(stage(method), [0, 1], torch.device(d), threads=2) for d in ("cpu", "cuda")
-    )
-    torch.testing.assert_close(on_cpu[1].losses, on_gpu[1].losses, rtol=0.05, atol=0.02)
-    assert on_cpu[1].account.seconds == pytest.approx(on_gpu[1].account.seconds, rel=1e-3)
-
-
-@needs_cuda
-def test_a_study_on_a_gpu_agrees_with_the_cpu(tmp_path):
-    def costs(name, **workers):
-        methods = ["independent", "exact_ot", "sinkhorn", "reflow", "distil", "mean_flow"]
-        table = rb.run(datasets="eight_gaussians", methods=methods, out=tmp_path / name, **workers)
-        assert table["device"].str.startswith(name).all()
-        return table.query("metric == 'transport_cost'").groupby("method")["value"].mean().tolist()
-
-    assert costs("cuda", cpus=0, gpus=[0]) == pytest.approx(costs("cpu", gpus=[]), rel=0.03)
 
 
 class Convolved(rb.Network):

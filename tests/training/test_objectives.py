@@ -97,7 +97,7 @@ def test_a_loss_can_call_the_average_of_the_weights(stage):
     own, x = stage("shortcut", network="plain"), torch.randn(8, 2, generator=stream(0))
     model, stored = own.model(), own.model()
     stepper = Stepper([model], lambda f, pairs: f(x, 0.5).square().mean(), own.training, 0)
-    stepper([rb.Pairs(x, x, x[:, :1], x)], rate=0.1, blend=0.25)
+    stepper(rb.Pairs(x, x, x[:, :1], x), rate=0.1, blend=0.25)
     for before, now in zip(stored.parameters(), model.parameters(), strict=True):
         before.detach().lerp_(now.detach(), 0.25)
     torch.testing.assert_close(model(x, 0.5, averaged=True), stored(x, 0.5))

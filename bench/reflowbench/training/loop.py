@@ -22,7 +22,7 @@ from reflowbench.training.pairs import PairStream
 from reflowbench.training.selection import select
 from reflowbench.training.stage import SAFE_EPOCHS, Stage
 from reflowbench.training.state import TrainingState
-from reflowbench.training.stepper import GraphStepper, Stepper
+from reflowbench.training.stepper import GraphStepper, Stepper, parts_of
 
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
 MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)
@@ -101,9 +101,9 @@ class _Stack:
             rng = stream(self.streams[0].seed, "loss", index, device=self.device)
             self._ctx = self.streams[0].coupler.for_loss(rng)
             with seeded(stream(self.streams[0].seed, "dropout", index), self.device):
-                for batches in zip(*(self._batches(b, count) for b in blocks), strict=True):
+                for batch in self._batches(blocks, count):
                     rate = peak * training.rate_factor(step, steps)
-                    losses.append(stepper(batches, rate, 1 / (1 + training.average * step)))
+                    losses.append(stepper(batch, rate, 1 / (1 + training.average * step)))
                     step += 1
                     if step in marks:
                         self._take_snapshots(stepper, step, step - first)
@@ -158,14 +158,18 @@ class _Stack:
             self.stage.network.fit(model.module, examples)
         return model
 
-    def _batches(self, block: Pairs, count: int) -> list[Pairs]:
+    def _batches(self, blocks: Sequence[Pairs], count: int) -> list[Pairs]:
         def moved(x: Tensor) -> Tensor:
             if x.is_cpu and self.device.type == "cuda":
                 # From pinned memory the copy queues behind the last block, and the host runs ahead.
                 return x.pin_memory().to(self.device, non_blocking=True)
             return x.to(self.device)
 
-        parts = (moved(x).chunk(count) for x in block if x is not None)
+        def steps(seeds: Sequence[Tensor]) -> Sequence[Tensor]:
+            split = [moved(x).unflatten(0, (count, -1)) for x in seeds]
+            return (torch.stack(split, 1) if len(split) > 1 else split[0]).unbind()
+
+        parts = map(steps, zip(*map(parts_of, blocks), strict=True))
         return [Pairs(*batch) for batch in zip(*parts, strict=True)]
 
     def _marks(self, run: TrainingState) -> set[int]:

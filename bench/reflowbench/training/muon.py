@@ -24,15 +24,17 @@ def suits_muon(weight: Tensor) -> bool:
 def muon(
     weights: Sequence[Tensor], gradients: Sequence[Tensor], momenta: Sequence[Tensor], rate: Tensor
 ) -> None:
+    """Each tensor has the seeds on its first axis."""
     torch._foreach_lerp_(list(momenta), list(gradients), 1 - MOMENTUM)
     ahead = torch._foreach_lerp(list(gradients), list(momenta), MOMENTUM)
     alike = defaultdict(list)
     for weight, direction in zip(weights, ahead, strict=True):
-        alike[len(weight), weight[0].numel()].append((weight, direction.flatten(1)))
+        matrices = direction.flatten(2)
+        alike[matrices.shape[1:]].append((weight, matrices))
     for shape, members in alike.items():
-        steps = orthogonalised(torch.stack([direction for _, direction in members]))
+        steps = orthogonalised(torch.cat([matrices for _, matrices in members]))
         steps = steps * (ADAM_SIZE * max(shape) ** 0.5 * rate)
-        for (weight, _), step in zip(members, steps, strict=True):
+        for (weight, _), step in zip(members, steps.chunk(len(members)), strict=True):
             weight.sub_(step.reshape(weight.shape))
 
 

@@ -137,4 +137,4 @@ def _step_seconds(stage: Stage, pairs: PairStream, teacher: Teacher | None = Non
     ctx = Coupler(stage, teacher, pairs.run.state, {}, CPU).for_loss(rng)
     stepper = Stepper([stage.model()], partial(stage.loss, ctx), stage.training, 0)
     with seeded(rng):
-        return _charge(lambda: stepper([example], 0, 1), ctx, math.inf)[0]
+        return _charge(lambda: stepper(example, 0, 1), ctx, math.inf)[0]
