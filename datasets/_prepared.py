@@ -9,6 +9,7 @@ from reflowbench.dataio.codec import Codec
 from reflowbench.dataio.numbers import Ranks
 from reflowbench.dataio.packed import Packed
 from reflowbench.dataio.prepare import Parts, Prepared
+from reflowbench.plugins.course import Course
 from reflowbench.plugins.dataset import FiniteDataset, Split
 
 
@@ -19,8 +20,18 @@ class PreparedData(FiniteDataset):
 
     def load(self) -> tuple[Split | None, Split]:
         data = self.prepared
+        if data.timeline:
+            return super().load()
         target = _split(data.target, data.condition and _split(data.condition))
         return data.source and _split(data.source), target
+
+    def load_course(self) -> Course | None:
+        if not (timeline := self.prepared.timeline):
+            return None
+        splits, classes = tuple(map(_split, self.prepared.course)), len(timeline.classes) or 1
+        return Course(
+            timeline, tuple(splits[i : i + classes] for i in range(0, len(splits), classes))
+        )
 
     def between(self) -> tuple[tuple[str, float, Tensor], ...]:
         return tuple((label, t, torch.from_numpy(x)) for label, t, x in self.prepared.between)
@@ -29,7 +40,7 @@ class PreparedData(FiniteDataset):
         return self.prepared.codec
 
     def classes(self) -> tuple[str, ...]:
-        return self.codec().classes
+        return super().classes() if self.time_course else self.codec().classes
 
     def categories(self) -> tuple[tuple[int, int], ...]:
         return () if self.prepared.source else self.codec().categories

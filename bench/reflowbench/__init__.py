@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reflowbench.api.verdict import verdict as verdict
     from reflowbench.estimators.measurement import Measurement as Measurement
     from reflowbench.plugins.cost import Cost as Cost
+    from reflowbench.plugins.course import Course as Course
     from reflowbench.plugins.dataset import Dataset as Dataset
     from reflowbench.plugins.dataset import FiniteDataset as FiniteDataset
     from reflowbench.plugins.dataset import Split as Split
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 HOMES = {
     "Context": "reflowbench.plugins.method",
     "Cost": "reflowbench.plugins.cost",
+    "Course": "reflowbench.plugins.course",
     "Dataset": "reflowbench.plugins.dataset",
     "Features": "reflowbench.plugins.features",
     "FiniteDataset": "reflowbench.plugins.dataset",

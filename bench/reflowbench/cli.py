@@ -35,7 +35,7 @@ Seed = Annotated[int | None, Option(help="Which training seed. [default: the fir
 Delimiter = Annotated[str | None, Option(help="Between the cells of a text file.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark.")]
 Header = Annotated[bool | None, Option(help="Whether a row names the columns.")]
-Member = Annotated[str | None, Option(help="The member of an .npz file.")]
+Member = Annotated[str | None, Option(help="The array of an .npz or .h5ad file, as X_pca.")]
 Transpose = Annotated[bool, Option("--transpose", help="Each column is a sample.")]
 
 
@@ -96,7 +96,7 @@ def report(
 
 @app.command()
 def compare(
-    target: Annotated[Path, Argument(help="A table, an .npy or .npz, or a folder of pictures.")],
+    target: Annotated[Path, Argument(help="A table, .npy, .npz, .h5ad or folder of pictures.")],
     source: Annotated[Path | None, Option(help="Flow from this file, not from noise.")] = None,
     budget: Annotated[str, Option(help="The time to take: 90s, 5min, 1h.")] = "5min",
     network: Annotated[str | None, Option(help="The network that all methods train.")] = None,
@@ -107,7 +107,9 @@ def compare(
     plugins: Plugins = None,
     columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
     drop: Annotated[str | None, Option(help="The columns to leave out.")] = None,
-    by: Annotated[str | None, Option(help="The column whose value picks the rows.")] = None,
+    by: Annotated[
+        str | None, Option(help="The times of a course, or with a value, what picks the rows.")
+    ] = None,
     target_value: Annotated[str | None, Option(help="Its value in the target's rows.")] = None,
     source_value: Annotated[str | None, Option(help="Its value in the source's rows.")] = None,
     condition: Annotated[
@@ -144,6 +146,12 @@ def sample(
     out: Annotated[Path, Option(help="A new .csv, .tsv, .parquet, .npy, .png or folder.")],
     n: Annotated[int | None, Option("-n", "--count", help="Samples. [default: 1000]")] = None,
     source: Annotated[Path | None, Option(help="Move this file's rows through the flow.")] = None,
+    time: Annotated[
+        str | None, Option(help="On a time course, where to move them. [default: its end]")
+    ] = None,
+    source_value: Annotated[
+        str | None, Option(help="Move only the rows with this value of the --by column.")
+    ] = None,
     condition: Annotated[str | None, Option(help="The label or the values to ask for.")] = None,
     method: Method = None,
     dataset: Data = None,

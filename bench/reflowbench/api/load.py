@@ -19,7 +19,7 @@ from reflowbench.dataio.conditions import encode_condition
 from reflowbench.dataio.read import as_array
 from reflowbench.dataio.sources import read_sources
 from reflowbench.errors import InputError, StoreError
-from reflowbench.estimators.draw import Draw
+from reflowbench.estimators.draw import Draw, concatenate
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import draw_source
 from reflowbench.plugins.method import Method
@@ -34,14 +34,17 @@ from reflowbench.study.protocols import resolve_networks
 from reflowbench.training.flow import Chosen, Flow, NetworkModel
 from reflowbench.training.sampling import Fitter
 from reflowbench.training.state import TrainingState
+from reflowbench.training.travel import can_travel, classes_of, travel
 
 FITTED_POINTS = 256
+ONLY_FORWARD = "{} only moves cells forward from a measured time. Others also go back."
 
 
 class TrainedFlow(nn.Module):
     """A flow on points (n, d) in training units, and the way to and from the data's own.
 
     A `condition` is in the data's own terms: one label or vector for all points, or one for each.
+    On a time course, times are in the data's own terms too.
     """
 
     def __init__(self, choice: Choice) -> None:
@@ -79,7 +82,21 @@ class TrainedFlow(nn.Module):
             raise InputError(f"{solver} needs an NFE of {sampler.fewest_calls} or more, not {nfe}.")
         known, x0 = self.units.conditions, self.source(FITTED_POINTS, seed=1)
         given = None if known is None else draw_rows(known, len(x0), stream("conditions"))
-        return Fitter(flow, Draw(x0, given).to(next(self.parameters()).device)).fit(sampler, nfe)
+        start = Draw(x0, given).to(next(self.parameters()).device)
+        if self.units.timeline and sampler.is_fitted:
+            start = self._starts_of_legs(start)
+        return Fitter(flow, start).fit(sampler, nfe)
+
+    def _starts_of_legs(self, cells: Draw) -> Draw:
+        """From cells of the first time: a share of them at the start of each leg."""
+        timeline = self.units.timeline
+        assert timeline
+        starts, many = [], SAMPLING["many"]
+        for leg, time in enumerate(timeline.times[:-1]):
+            some = cells[leg :: len(timeline.times) - 1]
+            x = travel(self.flow, timeline, some, timeline.times[0], time, many)
+            starts.append(Draw(x, timeline.leg_class(leg, classes_of(some))))
+        return concatenate(starts)
 
     def _sampler_named(self, spec: str) -> Sampler:
         first, *others = resolve(spec, "sampler", self._registry)
@@ -95,15 +112,45 @@ class TrainedFlow(nn.Module):
         step: float | Tensor | None = None,
     ) -> Tensor:
         """The velocity. A few-step model also gives its mean over a `step`."""
-        return self.model(x, t, step, self.encode_condition(condition, len(x)))
+        if not (timeline := self.units.timeline):
+            return self.model(x, t, step, self.encode_condition(condition, len(x)))
+        times = torch.tensor(timeline.times, dtype=torch.float64, device=x.device)
+        t = torch.as_tensor(t, dtype=torch.float64, device=x.device).reshape(-1).expand(len(x))
+        leg = torch.searchsorted(times[1:-1], t.contiguous(), right=True)
+        length = times.diff()[leg]
+        step = None if step is None else torch.as_tensor(step).to(t).reshape(-1) / length
+        given = timeline.leg_class(leg, classes_of(self._cells(x, condition)))
+        return self.model(x, (t - times[leg]) / length, step, given) / length[:, None].to(x)
 
     @torch.no_grad()
     def sample(
-        self, x0: Tensor, nfe: int | None = None, solver: str | None = None, condition: Any = None
+        self,
+        x0: Tensor,
+        nfe: int | None = None,
+        solver: str | None = None,
+        condition: Any = None,
+        *,
+        start: Any = None,
+        time: Any = None,
     ) -> Tensor:
-        """Where the flow takes x0, in at most `nfe` calls: by default, with its chosen sampler."""
-        start = Draw(x0, self.encode_condition(condition, len(x0)))
-        return self.flow.sample(start, self.sampler(nfe, solver))[0].points
+        """Where the flow takes x0, in at most `nfe` calls: by default, with its chosen sampler.
+
+        A time course leads from `start` to `time`, by default its ends, in `nfe` calls a leg.
+        """
+        cells, chosen = self._cells(x0, condition), self.sampler(nfe, solver)
+        if not (timeline := self.units.timeline):
+            require_course(False, start, time)
+            return self.flow.sample(cells, chosen)[0].points
+        first = timeline.times[0] if start is None else timeline.time_of(start)
+        last = timeline.times[-1] if time is None else timeline.time_of(time)
+        if not can_travel(self.flow, timeline, first, last):
+            raise InputError(ONLY_FORWARD.format(self.method))
+        return travel(self.flow, timeline, cells, first, last, nfe or self.nfe, chosen)
+
+    def _cells(self, x: Tensor, condition: Any) -> Draw:
+        if condition is None and self.units.timeline and self.units.timeline.classes:
+            raise InputError(f"This flow needs a condition for each of the {len(x)} points.")
+        return Draw(x, self.encode_condition(condition, len(x)))
 
     def source(self, n: int, seed: int = 0) -> Tensor:
         """Starting points. Real rows come held-out ones first, and repeat once all are used."""
@@ -182,6 +229,14 @@ def load(
 ) -> TrainedFlow:
     """One of the folder's flows: by default, the verdict's choice for `nfe` calls."""
     return TrainedFlow(choose(folder, method, dataset, training, steps, seed, nfe, plugins))
+
+
+def require_course(is_course: bool, *times: Any) -> None:
+    if not is_course and any(time is not None for time in times):
+        raise InputError(
+            "This flow is no time course, so it takes no time. Train one with --by COLUMN, and "
+            "with no source or target value."
+        )
 
 
 def _stored(choice: Choice) -> TrainingState:

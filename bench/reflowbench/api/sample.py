@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from reflowbench.api.choosing import choose, say
-from reflowbench.api.load import TrainedFlow
+from reflowbench.api.load import TrainedFlow, require_course
+from reflowbench.api.moving import Journey
 from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.dataio.sheets import require_pictures
 from reflowbench.dataio.sources import read_sources
@@ -23,6 +24,7 @@ from reflowbench.evaluation.coupling import condition_dependence
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.sampler import Stepping
 from reflowbench.samplers.runge_kutta import Euler
+from reflowbench.training.travel import classes_of
 
 DEFAULT_COUNT, SHEET_COUNT = 1000, 64
 ADAPTIVE = "dopri5"
@@ -44,6 +46,7 @@ def sample(
     nfe: int | None = None,
     noise_seed: int = 0,
     source: Any = None,
+    time: Any = None,
     condition: Any = None,
     repeat: bool = False,
     trajectories: bool = False,
@@ -59,7 +62,8 @@ def sample(
     training seed. `solver` is a sampler's spec, in place of the chosen one.
     With `source`, a file or table that is read with the options `layout`, its rows
     are moved through the flow. `out` also writes a new .csv, .tsv, .parquet or .npy file, or
-    for pictures a .png sheet or a folder.
+    for pictures a .png sheet or a folder. A time course moves each row from its own time to
+    `time`, by default the last, in `nfe` calls a leg.
     """
     if out:
         check_output(out)
@@ -68,6 +72,10 @@ def sample(
     if out and (ending := Path(out).suffix.lower()) in PICTURES:
         require_pictures(trained.table_codec)
         n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
+    timeline = trained.units.timeline
+    require_course(bool(timeline), time)
+    if timeline and solver == ADAPTIVE:
+        raise InputError(f"A time course takes a sampler with a number of calls, not {solver}.")
     if flow.has_own_sampler and (trajectories or solver == ADAPTIVE):
         raise InputError(f"{trained.method} has its own sampler, which has no paths to follow.")
     # A fitted sampler's points are no path, so paths take Euler's steps unless told otherwise.
@@ -83,16 +91,20 @@ def sample(
             f"n is {n:,}; ask for at least one sample and {MAX_VALUES:,} values at most."
         )
     if source is None:
-        start, carried, strange = _fresh(trained, n, noise_seed, repeat), None, None
+        start, carried, strange = _fresh(trained, n, noise_seed, repeat, condition), None, None
     elif n is None:
         start, carried, strange = _own_rows(trained, source, layout)
     else:
         raise InputError("Give n or source, not both: every row of the source is moved.")
-    if condition is None and start.condition is not None:
+    if condition is None and start.condition is not None and not timeline:
         _require_independent(
             start.points, as_vectors(start.condition, trained.model.inputs.conditions)
         )
     start = _with_conditions(trained, start, condition, noise_seed)
+    journey = timeline and Journey.of(trained, len(start), carried, time, trajectories)
+    if journey:
+        times, carried = list(journey.stops), journey.stamped(carried, trajectories)
+        strange = journey.stranded() | (False if strange is None else strange)
 
     def decoded(z: torch.Tensor, exact: bool = True) -> NDArray[Any]:
         if not z.isfinite().all():
@@ -101,7 +113,11 @@ def sample(
         values = trained.restore(z, exact)
         return values.astype(np.uint8) if as_bytes else values
 
-    def generate(part: Draw) -> NDArray[Any]:
+    def generate(rows: slice) -> NDArray[Any]:
+        part = start[rows]
+        if journey:
+            stops = [decoded(z) for z in journey.positions(part, rows, nfe, chosen)]
+            return np.stack(stops, 1) if trajectories else stops[0]
         if trajectories and isinstance(stepping, Stepping):
             states = stepping.path(flow.field(part.condition), part.points, times)
             return np.stack(
@@ -115,7 +131,7 @@ def sample(
     codec = trained.units.codec
     as_bytes = codec and codec.holds_bytes and not trajectories and strange is None
     size = min(POINTS_AT_ONCE, max(VALUES_AT_ONCE // trained.dim, 1))
-    samples = np.concatenate([generate(start[at : at + size]) for at in range(0, len(start), size)])
+    samples = np.concatenate([generate(slice(at, at + size)) for at in range(0, len(start), size)])
     if strange is not None:
         samples[strange] = np.nan
     beside: dict[str, Any] = {"carried": carried, "times": times if trajectories else None}
@@ -125,8 +141,12 @@ def sample(
     return as_table(samples, codec, **beside) if codec and codec.holds_text else samples
 
 
-def _fresh(trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool) -> Draw:
+def _fresh(
+    trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool, condition: Any
+) -> Draw:
     count, rows = n or DEFAULT_COUNT, trained.units.sources
+    if trained.units.timeline:
+        return _first_cells(trained, n, noise_seed, repeat, condition)
     if rows is None or repeat:
         return Draw(trained.source(count, noise_seed))
     # A flow is a map, so a source row that is used twice gives the same sample twice.
@@ -138,6 +158,22 @@ def _fresh(trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool) -
             f"not {count:,}. --repeat uses rows again."
         )
     return Draw(rows[:count])
+
+
+def _first_cells(
+    trained: TrainedFlow, n: int | None, noise_seed: int, repeat: bool, condition: Any
+) -> Draw:
+    """Those of a course's first time: by default all, or all of the class that is asked for."""
+    assert trained.units.sources is not None
+    cells = Draw(trained.units.sources, trained.units.conditions)
+    if (wanted := trained.encode_condition(condition, 1)) is not None:
+        cells = cells[wanted == classes_of(cells)]
+    if n and n > len(cells) and not repeat:
+        say(f"The first time has only {len(cells):,} rows. --repeat uses rows again.")
+    count = (n or len(cells)) if repeat else min(n or len(cells), len(cells))
+    if noise_seed or count > len(cells):
+        return cells.resample(count, stream("sample", noise_seed))
+    return cells[:count]
 
 
 def _own_rows(
@@ -185,5 +221,8 @@ def _with_conditions(trained: TrainedFlow, start: Draw, condition: Any, noise_se
     known = trained.units.conditions
     if known is None or start.condition is not None:
         return start
+    if trained.units.timeline:
+        name = trained.codec.condition_names[0]
+        raise InputError(f"The rows have no {name}. Add that column, or pass --condition.")
     say("Conditions are drawn as in the training data. --condition sets one.")
     return Draw(start.points, draw_rows(known, len(start), stream("conditions", noise_seed)))

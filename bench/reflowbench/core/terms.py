@@ -2,6 +2,8 @@
 
 # The two judges of samples. The classifier's AUC is 0.5 where it cannot tell them from real rows.
 SCORE, CLASSIFIER = "score", "classifier_auc"
+# On a time course, at a time that a flow never saw: the two judges, and the distance from truth.
+LEFT_OUT_W1, LEFT_OUT_SCORE, LEFT_OUT_ERROR = "left_out_w1", "left_out_score", "left_out_error"
 # The network calls that a sampler is chosen for, and those of them at which verdicts are given.
 LADDER = (1, 2, 4, 8, 16, 32)
 SAMPLING = {"1": 1, "2": 2, "4": 4, "many": 32}

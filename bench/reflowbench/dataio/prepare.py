@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from reflowbench.dataio.codec import Codec, Points
 from reflowbench.dataio.column import Column, Space
 from reflowbench.dataio.conditions import Condition, find_condition, read_columns
+from reflowbench.dataio.course import by_class, by_time, describe_course, restating_time
 from reflowbench.dataio.fitting import describe, fit_pixels, fit_table
 from reflowbench.dataio.packed import Packed
 from reflowbench.dataio.read import SUBFOLDER, Data, read_rows
@@ -24,6 +25,7 @@ from reflowbench.dataio.sides import (
 )
 from reflowbench.dataio.splitting import row_keys
 from reflowbench.dataio.table import Rows, listing
+from reflowbench.dataio.timeline import Timeline
 from reflowbench.dataio.transforms import COMMON
 from reflowbench.errors import InputError
 
@@ -48,6 +50,10 @@ class Prepared:
     between: tuple[tuple[str, float, Points], ...]  # a value of `by`, its time, and its rows
     notes: tuple[str, ...]
     codec: Codec
+    timeline: Timeline | None = None
+    course: tuple[
+        Parts, ...
+    ] = ()  # by time, then by class; the last is `target`, the first `source`
 
 
 def prepare(
@@ -75,7 +81,13 @@ def prepare(
     given = zip(ROLES, [target] if source is None else [target, source], strict=False)
     tables = [read_rows(data, role, notes, aside=aside, **layout) for role, data in given]
     table, all_rows = tables[0]
-    sides = pick_sides(tables, by, (target_value, source_value))
+    timeline = None
+    if by and source is None and target_value is None and source_value is None:
+        if table.image_shape:
+            raise InputError(f"{table.name}: by needs target-value, as pictures make no course.")
+        timeline, sides = by_time(Side(table, all_rows, table.name), by, notes)
+    else:
+        sides = pick_sides(tables, by, (target_value, source_value))
     if table.image_shape and isinstance(condition, str) and condition not in table.beside:
         raise InputError(
             f"{table.name} holds pictures, which have no column {condition}. Their condition is "
@@ -87,10 +99,14 @@ def prepare(
     reserved = {name: option for option, name in (("by", by), ("group", group)) if name}
     reserved |= dict.fromkeys(given_names if isinstance(condition, str) else (), "condition")
     chosen = parse_kinds(kinds, [*table.names, *given_names])
-    numbers_only = len(sides) == 2 and space != "ranks"
+    numbers_only = len(sides) > 1 and space != "ranks"
     selection = Selection.of([t for t, _ in tables], columns, drop, chosen, reserved, numbers_only)
     group = group or selection.repeated_id(table, all_rows)
-    told = Condition.of(*held_in, sides[0].rows, chosen) if held_in else None
+    told = (
+        Condition.of(*held_in, all_rows if timeline else sides[0].rows, chosen) if held_in else None
+    )
+    if timeline and told:
+        (timeline, sides), told = by_class(timeline, sides, told, notes), None
     if told and told.is_class:
         sides[0] = sides[0].keeping(told.with_class(sides[0].rows), "with no class", notes)
 
@@ -100,17 +116,28 @@ def prepare(
         values = [_pixels(side) for side in sides]
     else:
         features, positions = selection.features(tables, notes)
-        positions = positions if len(positions) == len(sides) else positions * 2
+        positions = positions if len(positions) == len(sides) else positions * len(sides)
         read = [_cells(*own, features, notes) for own in zip(sides, positions, strict=True)]
         sides, values = [side for side, _ in read], [own for _, own in read]
-    classes: tuple[str, ...] = ()
+    if timeline and (clocks := restating_time(values)):
+        names = listing([features[j].name for j in clocks])
+        notes.append(f"{table.name}: left out {names}, which only tell(s) the times apart.")
+        kept = [j for j in range(len(features)) if j not in clocks]
+        features, values = [features[j] for j in kept], [own[:, kept] for own in values]
+        positions = [[own[j] for j in kept] for own in positions]
+        if not features:
+            raise InputError(f"{table.name} has no column to use. {notes[-1]}")
+    classes = timeline.classes if timeline else ()
     labels, contents = None, list(values)
     if told and told.is_class:
         classes, labels = told.classes(sides[0].rows, notes)
     elif told:
         contents[0] = np.hstack([values[0], vectors := told.read(sides[0].rows)])
     parts = split_sides(sides, contents, labels, group, heldout)
-    notes += [_describe_side(*own, group) for own in zip(ROLES, sides, parts, strict=False)]
+    if timeline:
+        notes.append(describe_course(timeline, sides, group))
+    else:
+        notes += [_describe_side(*own, group) for own in zip(ROLES, sides, parts, strict=False)]
     notes += filter(None, [transposed_hint(table)])
 
     train = [own[part[0]] for own, part in zip(values, parts, strict=True)]
@@ -123,7 +150,7 @@ def prepare(
     del train, contents  # gigabytes, at a million rows
     notes += describe(codec, features, table.name)
     encoded = [
-        _encode(codec, sides[i], positions[i], values[i], parts[i], spread=i == 1)
+        _encode(codec, sides[i], positions[i], values[i], parts[i], spread=i == 1 or bool(timeline))
         for i in range(len(sides))
     ]
 
@@ -138,6 +165,9 @@ def prepare(
     codec = replace(codec, classes=classes, condition_names=tuple(given_names))
     conditions = None if labels is None else Parts(*(labels[part] for part in parts[0]))
 
+    if timeline:
+        ends = encoded[-1], encoded[0]
+        return Prepared(*ends, None, (), tuple(notes), codec, timeline, tuple(encoded))
     middle = []
     if by and source is None and len(sides) == 2:
         for label, time, rows in between(table, all_rows, by, sides[1].rows, sides[0].rows):

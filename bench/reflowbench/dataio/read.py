@@ -21,6 +21,7 @@ import torch
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from reflowbench.dataio.h5ad import read_h5ad
 from reflowbench.dataio.images import ImageShape
 from reflowbench.dataio.pictures import Pictures, read_folder, resized
 from reflowbench.dataio.rows import data_rows
@@ -94,9 +95,11 @@ def read(
                     return _from_array(str(path), _read_npy(str(path), stream))
             case ".npz":
                 return _read_npz(path, array, aside)
+            case ".h5ad":
+                return _from_h5ad(path, array)
     raise InputError(
         f"{path}: the formats are {', '.join(TEXT_ENDINGS)} (each also with .gz, .bz2 or .xz), "
-        ".xlsx, .parquet, .npy and .npz. For pictures, name the folder that holds them."
+        ".xlsx, .parquet, .npy, .npz and .h5ad. For pictures, name the folder that holds them."
     )
 
 
@@ -145,6 +148,8 @@ def _transposed(table: Table) -> Table:
     """One sample a column. A first column of text names the features."""
     if table.image_shape:
         raise InputError(f"{table.name} is image-shaped: transpose does not apply.")
+    if table.annotations is not None:
+        raise InputError(f"{table.name} has one cell a row: transpose does not apply.")
     worded = np.isnan(table.numbers).all(axis=0)
     named, samples = bool(worded[:1].any()), np.flatnonzero(~worded)
     names = numbered_names(len(table))
@@ -248,6 +253,23 @@ def _read_npz(path: Path, array: str | None, aside: Collection[object]) -> Table
 
     beside = {member: partial(neighbour, member) for member in members if member != chosen}
     return replace(_from_array(*load(chosen)), beside=beside)
+
+
+def _from_h5ad(path: Path, array: str | None) -> Table:
+    name, values, obs, others = read_h5ad(path, array)
+    table = (
+        from_frame(name, values) if isinstance(values, pd.DataFrame) else _from_array(name, values)
+    )
+    cells = obs.index
+    label = cells.name if cells.name and cells.name not in obs else unused_name("cell", obs.columns)
+    annotations = from_frame(f"{path} (obs)", obs.reset_index(names=label))
+    unread = f"{path}: read X. Set array to read {listing(others)} instead."
+    return replace(
+        table,
+        locate=lambda row: f"cell {cells[row]}",
+        notes=(unread,) if others and not array else (),
+        annotations=annotations,
+    )
 
 
 def spread_out(label: str, values: NDArray[Any]) -> pd.DataFrame:

@@ -25,7 +25,7 @@ def data_rows(table: Table) -> tuple[Rows, list[str]]:
     if not len(table):
         raise InputError(f"{table.name} has too few rows: it is empty.")
     rows = np.arange(len(table))
-    if table.image_shape:
+    if table.image_shape or table.annotations is not None:
         return rows, []
     finite = np.isfinite(table.numbers)
     numeric = np.flatnonzero(2 * finite.sum(axis=0) >= len(table))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def split_sides(
             )
     parts = [
         split_rows(content, heldout, validation, labels)
-        for content, labels in zip(contents, (classes, None), strict=False)
+        for content, labels in zip_longest(contents, [classes])
     ]
     problem = "for so many classes: merge the rare ones"
     if group:
@@ -84,7 +85,7 @@ def split_sides(
             f"in some part, as rows with the same {group} stay together. If that is no ID, name it "
             "in columns and not in group"
         )
-        # A group stays in one part on both sides.
+        # A group stays in one part on every side.
         grouped = [i for i, side in enumerate(sides) if not i or side.table.has(group)]
         groups = _groups([sides[i] for i in grouped], [parts[i] for i in grouped], group)
         for i, own in zip(grouped, split_groups(groups, heldout, validation), strict=True):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reflowbench.dataio.codec import Codec, Points
 from reflowbench.dataio.conditions import encode_condition, encode_vectors
+from reflowbench.dataio.h5ad import ENDING
 from reflowbench.dataio.images import ImageShape
 from reflowbench.dataio.read import Data, read_rows
 from reflowbench.dataio.recognise import recognise, why_left_out
@@ -32,9 +33,15 @@ def read_sources(
     by: str | None = None,
     source_value: object = None,
     spread: bool = True,
+    h5ad_array: str | None = None,
     **layout: Any,
 ) -> Sources:
-    """Columns are matched to the codec's by name, or by position where one side has no names."""
+    """Columns are matched to the codec's by name, or by position where one side has no names.
+
+    `h5ad_array` is the one to take from an .h5ad file, unless `layout` names an array.
+    """
+    if isinstance(data, str | os.PathLike) and os.fspath(data).lower().endswith(ENDING):
+        layout.setdefault("array", h5ad_array)
     aside, image = [by, *_condition_arrays(codec)], ImageShape.of(codec.shape)
     # A folder's pictures are brought to the flow's size, as they were for training.
     is_folder = isinstance(data, str | os.PathLike) and os.path.isdir(os.path.expanduser(data))
@@ -48,13 +55,15 @@ def read_sources(
     positions = _match(table, rows, codec, {by, *codec.condition_names}, notes)
     raw, strange = _read(table, rows, codec, positions, notes)
     condition = _condition(table, rows, codec)
-    used = set(positions.values())
-    if condition is not None:
-        used |= {table.position.get(name, -1) for name in codec.condition_names}
+    used = {table.names[j] for j in positions.values()}
+    used |= set(codec.condition_names if condition is not None else ())
+    holders = [table] if table.annotations is None else [table.annotations]
+    holders += [table.find([by], "by")[0]] if by and by in table.beside else []
     carried = {
-        name: table.cells(j).iloc[rows].reset_index(drop=True)
-        for j, name in enumerate(table.names)
-        if j not in used
+        name: holder.cells(j).iloc[rows].reset_index(drop=True)
+        for holder in holders
+        for j, name in enumerate(holder.names)
+        if name not in used
     }
     frame = pd.DataFrame(carried, index=pd.RangeIndex(len(rows)))
     points = codec.encode(raw.reshape(-1, *codec.shape), spread)

@@ -39,6 +39,7 @@ class Table:
     decimal: str = "."
     notes: tuple[str, ...] = ()
     beside: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)  # an .npz's others
+    annotations: "Table | None" = None  # an .h5ad's obs: columns that are never features
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -62,12 +63,15 @@ class Table:
         return self.numbers[rows[:, None], columns].astype(np.float64, copy=False)
 
     def has(self, name: str) -> bool:
-        return name in self.position or name in self.beside
+        noted = self.annotations is not None and self.annotations.has(name)
+        return noted or name in self.position or name in self.beside
 
     def find(self, names: Sequence[str], option: str) -> tuple["Table", list[int]]:
         """The named columns, or all columns of the named array, row for row with this table."""
         if len(names) == 1 and names[0] in self.beside:
             return self.aligned(self.beside[names[0]]())
+        if self.annotations is not None and not self.position.keys() >= set(names):
+            return self.annotations.find(names, option)
         for name in names:
             if name not in self.position:
                 raise unknown(

@@ -1,19 +1,30 @@
 """What the report draws of a flow: its paths, its images, or a summary of each column."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
 
+from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.core.terms import CHOSEN, SAMPLING
+from reflowbench.estimators.draw import Draw
+from reflowbench.estimators.robust import leading_axes, tamed
+from reflowbench.evaluation.prediction import in_units
 from reflowbench.evaluation.trial import Trial
+from reflowbench.plugins.course import Course
+from reflowbench.training.travel import travel
 
 PATHS, POINTS, IMAGES, COLUMNS = 48, 300, 12, 64
-FRAMES = 17
+FRAMES, FRAMES_A_LEG = 17, 4
 
 
 def pictures(trial: Trial) -> dict[str, Tensor]:
-    dataset, found = trial.yardstick.dataset, {}
+    dataset = trial.yardstick.dataset
+    found: dict[str, Tensor] = {}
     ends = [trial.samples(nfe, CHOSEN)[0].points for nfe in SAMPLING.values()]
-    if dataset.dimension == 2:
+    if dataset.time_course:
+        found |= _along_course(trial, dataset.time_course)
+    elif dataset.dimension == 2:
         if trial.flow.has_velocity:
             fine = trial.probes.fine
             found["paths"] = fine.states[
@@ -36,6 +47,29 @@ def pictures(trial: Trial) -> dict[str, Tensor]:
         )
         found |= {"columns": torch.stack(ours), "columns_real": theirs}
     return found
+
+
+def _along_course(trial: Trial, course: Course) -> dict[str, Tensor]:
+    """Held-out cells of the first time on their way to the last, and real cells of each time."""
+    dataset, timeline, rng = trial.yardstick.dataset, course.timeline, stream("picture")
+    first = [split["heldout"][:].points for split in course.rows[0]]
+    classes = torch.repeat_interleave(torch.tensor([*map(len, first)]))
+    cells = Draw(torch.cat(first), classes).resample(min(PATHS, len(classes)), rng)
+    cells = cells.to(trial.yardstick.device)
+    frames = [cells.points]
+    for start, end in pairwise(timeline.times):
+        stops = [start + (end - start) * i / FRAMES_A_LEG for i in range(1, FRAMES_A_LEG)]
+        here, many = Draw(frames[-1], cells.condition), SAMPLING["many"]
+        frames += [travel(trial.flow, timeline, here, start, t, many) for t in (*stops, end)]
+    rows = (torch.cat([split.rows()[:] for split in splits]) for splits in course.rows)
+    real = [in_units(dataset, draw_rows(x, POINTS, rng)) for x in rows]
+    paths = [in_units(dataset, x.cpu()) for x in frames]
+    pooled = tamed(torch.cat(real))
+    centre, axes = pooled.mean(0), torch.eye(pooled.shape[1], 2, dtype=pooled.dtype)
+    if pooled.shape[1] > 2:
+        axes = leading_axes(pooled - centre, 2)[1]
+    shown = {"course_cells": real, "course_paths": paths}
+    return {name: ((torch.stack(x) - centre) @ axes).float() for name, x in shown.items()}
 
 
 def _columns(values: Tensor) -> Tensor:

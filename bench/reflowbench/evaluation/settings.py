@@ -39,6 +39,9 @@ class Evaluation(Settings):
 
     def suited_to(self, dataset: Dataset) -> "Evaluation":
         """For pictures, what a U-Net can afford, wherever the study does not ask for more."""
+        if dataset.time_course:
+            # The sweep knows no classes, and would pair rows of any two times.
+            return self.model_copy(update={"sweep_batch": 0})
         if not dataset.is_pictures:
             return self
         costly = ["acceleration", "euler_bound", "solver_error", "target_variance"]

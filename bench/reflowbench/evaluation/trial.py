@@ -18,7 +18,14 @@ from reflowbench.evaluation import paths
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.evaluation.yardstick import Yardstick
 from reflowbench.plugins.dataset import Field, Part
-from reflowbench.plugins.draws import distinct_targets, draw_source, draw_target
+from reflowbench.plugins.draws import (
+    distinct_targets,
+    draw_source,
+    draw_target,
+    has_source_classes,
+    of_classes,
+    source_rows,
+)
 from reflowbench.training.flow import Flow
 from reflowbench.training.pairs import PairStream
 
@@ -140,6 +147,8 @@ class Trial:
         rng, device = self.stream.rng("held-out pairs"), self.start.points.device
         sources = self.yardstick.tame("source", Draw(draw_source(dataset, part, count, rng)))
         targets = self.yardstick.tame("target", draw_target(dataset, part, count, rng))
+        if has_source_classes(dataset):
+            sources = Draw(of_classes(source_rows(dataset, part), targets.condition, rng))
         x0, targets = coupler.couple(sources.points, targets, self.stream.rng("held-out", 0, True))
         # A method may return its pairs sorted, so those kept are chosen at random.
         chosen = torch.rand(batches, coupler.batch, generator=rng).argsort(1)[:, :kept]

@@ -23,7 +23,10 @@ from reflowbench.plugins.draws import (
     draw_conditions,
     draw_source,
     draw_target,
+    has_source_classes,
+    of_classes,
     rows_to_hold,
+    source_rows,
     splits_of,
     starting_points,
 )
@@ -81,7 +84,9 @@ class Yardstick:
     def spread_start(self) -> Draw:
         """Starting points for averages over trajectories: stratified, where that helps."""
         dataset, rng = self.dataset, stream(self.seed, "stratified")
-        if dataset.dimension > MAX_DIM and len(self.start) % 2 == 0:
+        if has_source_classes(dataset) or (
+            dataset.dimension > MAX_DIM and len(self.start) % 2 == 0
+        ):
             return self.start
         source, dim = partial(self._tame_points, "source"), dataset.dimension
         width = 1 if dataset.classes() else dataset.condition_width
@@ -108,6 +113,8 @@ class Yardstick:
             draws = (source(8192, rng) for _ in range(8))
             costs = torch.cat([squared_norm(transport(x0) - x0) for x0 in draws])
             return Measurement("w2_squared", *average(costs))
+        if has_source_classes(dataset):
+            return Measurement("w2_squared_estimate", *average(self._costs_by_class(rng)))
         x0, x1 = (
             stratified_draw(end, self._count, dataset.dimension, rng) for end in (source, target)
         )
@@ -118,6 +125,14 @@ class Yardstick:
     def measurements(self) -> list[Measurement]:
         """The rows that every cell of the seed repeats."""
         return [self.w2_squared, *self._baselines()]
+
+    def _costs_by_class(self, rng: torch.Generator) -> Tensor:
+        ends = self.tame("target", draw_target(self.dataset, "heldout", self._count, rng))
+        starts = of_classes(source_rows(self.dataset, "heldout"), ends.condition, rng)
+        assert ends.condition is not None
+        classes = (ends.condition == label for label in ends.condition.unique())
+        clouds = ((starts[rows], ends.points[rows]) for rows in classes)
+        return torch.cat([squared_norm(x1[assign(x0, x1)] - x0) for x0, x1 in clouds])
 
     def _baselines(self) -> Iterator[Measurement]:
         rng, n = stream(self.seed, "baselines"), len(self.two_sample.real)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
@@ -16,6 +16,9 @@ from reflowbench.dataio.splitting import VALIDATION, split_rows
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, Pool
 from reflowbench.plugins.base import Plugin
+
+if TYPE_CHECKING:
+    from reflowbench.plugins.course import Course
 
 Field = Callable[[Tensor, float], Tensor]
 """A velocity v(x, t) of points (n, d) at one time."""
@@ -49,10 +52,16 @@ class Dataset(Plugin):
 
     def classes(self) -> tuple[str, ...]:
         """The name of each class index; empty where the condition is no class."""
+        if self.time_course:
+            return self.time_course.timeline.leg_names
         condition = self._some_conditions
         if condition is None or condition.is_floating_point():
             return ()
         return tuple(map(str, range(int(condition.max()) + 1)))
+
+    @cached_property
+    def time_course(self) -> "Course | None":
+        return None
 
     def image_shape(self) -> tuple[int, ...] | None:
         """Where points are flattened pictures, their shape: (H, W), (H, W, C) or (C, H, W)."""
@@ -96,6 +105,10 @@ class Dataset(Plugin):
 
     def ideal_field(self) -> Field | None:
         """E[X1 - X0 | Xt = x] under the independent coupling."""
+        return None
+
+    def true_position(self, x: Tensor, start: float, end: float) -> Tensor | None:
+        """On a time course, where the points that are at x at `start` are at `end`."""
         return None
 
     def between(self) -> tuple[tuple[str, float, Tensor], ...]:
@@ -145,7 +158,7 @@ class Dataset(Plugin):
             self.restore(mixed).double().flatten(1), centre + scale * mixed, rtol=1e-4, atol=1e-4
         ):
             return None
-        classes = self.classes()
+        classes = self.time_course.timeline.classes if self.time_course else self.classes()
         return Codec.affine(
             centre.numpy(),
             scale.numpy(),
@@ -153,7 +166,7 @@ class Dataset(Plugin):
             tuple(restored.shape[1:]),
             self.units(),
             classes=classes,
-            condition_width=0 if classes else self.condition_width,
+            condition_width=0 if self.classes() else self.condition_width,
         )
 
 
@@ -162,6 +175,7 @@ class Split:
     """Rows to train on, to judge by, and to choose snapshots by.
 
     With no `validation`, it is taken from `train`. `condition` has the same parts, row for row.
+    A source that has classes, as the legs of a course do, goes only to targets of the same class.
     """
 
     train: Tensor | Packed
@@ -209,7 +223,17 @@ class FiniteDataset(Dataset):
 
     def load(self) -> tuple[Split | None, Split]:
         """The source (None for standard normal noise) and the target."""
+        if self.time_course:
+            return self.time_course.legs()
         raise NotImplementedError(f"{self.name} must define load(self).")
+
+    def load_course(self) -> "Course | None":
+        """In place of `load`: rows at three or more times."""
+        return None
+
+    @cached_property
+    def time_course(self) -> "Course | None":
+        return self.load_course()
 
     @cached_property
     def splits(self) -> tuple[Split | None, Split]:

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from reflowbench.core.randomness import stream
+from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.errors import InputError
-from reflowbench.estimators.draw import Draw
+from reflowbench.estimators.draw import Draw, Pool
+from reflowbench.estimators.robust import Fence
 from reflowbench.plugins.dataset import Dataset, FiniteDataset, Part, Split
 
 CLASS_DRAWS = 2**17
+FEWEST_STARTS = 64
 VALUES_HELD = 2**23
 # What a method may ask of real data, besides draws and plain values.
 DESCRIPTIONS = (
@@ -44,6 +46,36 @@ def draw_source(dataset: Dataset, part: Part, n: int, rng: torch.Generator) -> T
     return _checked(dataset, "source", dataset.source(n, rng), n)
 
 
+def has_source_classes(dataset: Dataset) -> bool:
+    """Whether each target has to be paired with a source of its own class."""
+    split = splits_of(dataset)[0]
+    return bool(split and split.condition)
+
+
+def source_rows(dataset: Dataset, part: Part) -> Pool:
+    """Of a source that has classes, with them, and without wild rows."""
+    split = splits_of(dataset)[0]
+    assert split, "only real rows have classes"
+    rows = split[part][:]
+    return rows[~Fence(split["train"][:].points).beyond(rows.points)]
+
+
+def of_classes(rows: Pool, classes: Tensor | None, rng: torch.Generator) -> Tensor:
+    """A row of each class in turn. A row repeats only after all of its class have been used."""
+    assert classes is not None
+    assert rows.condition is not None
+    chosen = torch.empty_like(classes)
+    for label in classes.unique():
+        wanted, members = classes == label, (rows.condition == label).nonzero()[:, 0]
+        if not len(members):
+            raise InputError(
+                "A time of the course has no rows to start from: they lie so far from the others "
+                "that they pass for stray values, or training.points is too small."
+            )
+        chosen[wanted] = draw_rows(members, int(wanted.sum()), rng)
+    return rows[chosen].points
+
+
 def draw_target(dataset: Dataset, part: Part, n: int, rng: torch.Generator) -> Draw:
     split = splits_of(dataset)[1]
     if split and part != "train":
@@ -72,12 +104,30 @@ def rows_to_hold(dataset: Dataset, most: int) -> int:
 def starting_points(dataset: Dataset, part: Part, most: int, rng: torch.Generator) -> Draw:
     """Up to `most` sources with no row twice, each with the condition of a training target."""
     split = splits_of(dataset)[0]
+    if has_source_classes(dataset):
+        return _starts_by_class(dataset, part, most)
     if split:
         # Every seed takes the same rows in the same order, so that their folds agree.
         points = draw_source(dataset, part, min(most, len(split[part])), stream("distinct"))
     else:
         points = draw_source(dataset, part, most, rng)
     return Draw(points, draw_conditions(dataset, len(points), rng))
+
+
+def _starts_by_class(dataset: Dataset, part: Part, most: int) -> Draw:
+    """In the targets' shares, which the score expects. Rows repeat only to reach FEWEST_STARTS."""
+    rows, rng = source_rows(dataset, part), stream("distinct")
+    classes = distinct_targets(dataset, part, CLASS_DRAWS, rng).condition
+    assert classes is not None
+    assert rows.condition is not None
+    have, shares = (
+        x.bincount(minlength=dataset.condition_width) for x in (rows.condition, classes)
+    )
+    enough = int((have * len(classes) / shares)[shares > 0].min())
+    count = min(max(enough, FEWEST_STARTS), most) // 2 * 2
+    classes = classes.sort().values[(2 * torch.arange(count) + 1) * len(classes) // (2 * count)]
+    classes = draw_rows(classes, count, rng)
+    return Draw(of_classes(rows, classes, rng), classes)
 
 
 def draw_conditions(dataset: Dataset, n: int, rng: torch.Generator) -> Tensor | None:
@@ -87,7 +137,7 @@ def draw_conditions(dataset: Dataset, n: int, rng: torch.Generator) -> Tensor | 
 class TrainingView:
     """A data set as `ctx.dataset`: it draws on the generator's device, and from training rows.
 
-    With a `label`, its targets are of that class.
+    With a `label`, its targets are of that class, and on a time course so are its sources.
     """
 
     def __init__(self, dataset: Dataset, label: int | None = None) -> None:
@@ -110,7 +160,11 @@ class TrainingView:
                 )
             return value
 
+        starts = cache(partial(source_rows, dataset, "train"))
+
         def source(n: int, rng: torch.Generator) -> Tensor:
+            if label is not None and has_source_classes(dataset):
+                return of_classes(starts(), torch.full((n,), label), _on_host(rng)).to(rng.device)
             return draw_source(dataset, "train", n, _on_host(rng)).to(rng.device)
 
         def target(n: int, rng: torch.Generator) -> Tensor:

@@ -114,5 +114,5 @@ class Module(Network):
 
     def unsuited(self, inputs: Inputs) -> str | None:
         if inputs.conditions or inputs.step:
-            return "a plain nn.Module takes no condition or step length: write an rb.Network"
+            return "a plain nn.Module takes no condition, leg or step length: write an rb.Network"
         return None

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from reflowbench.core.terms import CLASSIFIER, SAMPLING, SCORE
-from reflowbench.report import wording
+from reflowbench.core.terms import CLASSIFIER, SAMPLING
+from reflowbench.report import course, wording
 from reflowbench.report.lead import lead_changes
 from reflowbench.report.wording import Origin
 from reflowbench.report.words import count, file_stem, number, seconds
@@ -74,6 +74,7 @@ def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
     ]
     scale = f"Lower scores are better: the floor is {number(case.floor, 2)}"
     scale += f", and a fitted Gaussian has {number(case.gaussian)}" * (case.gaussian < math.inf)
+    scale = course.scale(case) if case.is_course else scale
     scale += f". The budget is {seconds(case.budget)} of compute." if case.budget else "."
     notes = (shared if verdicts else _unjudged(case, origin)) + between_times(case)
     if stand_in := origin.manifest.get("score_is"):
@@ -93,6 +94,9 @@ def terms(judged: Judged) -> dict[str, str]:
     found["score"] = "how far samples are from held-out data; lower is better"
     if any(CLASSIFIER in verdict.margins for verdict in verdicts):
         found["AUC"] = "how well a classifier tells samples from real rows; 0.5 is not at all"
+    if any(case.is_course for case in judged):
+        found["W1"] = "the mean distance from predicted to real cells, under the best matching"
+        found["leg"] = "the way from one measured time to the next"
     found["floor"] = "about the best score that a model of these data can reach"
     found["margin"] = "a difference that is too small to matter"
     marked = {caveat for verdict in verdicts for caveat in wording.caveats(verdict)}
@@ -166,6 +170,7 @@ def _unjudged(case: Case, origin: Origin) -> list[str]:
 
 
 def _scores(case: Case, run: Run) -> str:
-    scores = {nfe: run.chosen(SCORE, nfe) for nfe in SAMPLING.values()}
+    scores = {nfe: run.chosen(case.judge, nfe) for nfe in SAMPLING.values()}
     said = [f"{number(s.mean)} at {count(nfe, 'call')}" for nfe, s in scores.items() if s]
-    return f"{case.name(run)} scores {', '.join(said) or 'nothing'}."
+    verb = "has W1" if case.is_course else "scores"
+    return f"{case.name(run)} {verb} {', '.join(said) or 'nothing'}."

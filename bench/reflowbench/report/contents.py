@@ -7,7 +7,7 @@ from reflowbench.report.answer import answer, terms
 from reflowbench.report.columns import compare_columns
 from reflowbench.report.document import Block, Document, Grid, Section, Terms, Text
 from reflowbench.report.explorer import explore
-from reflowbench.report.figures import chart, overview, pictures, sweeps, views
+from reflowbench.report.figures import chart, course, overview, pictures, sweeps, views
 from reflowbench.report.figures.sheet import theme
 from reflowbench.report.figures.style import run_looks
 from reflowbench.report.match import find_matches
@@ -15,6 +15,7 @@ from reflowbench.report.problems import find_problems, progress
 from reflowbench.report.protocol import protocol, verdict_rule
 from reflowbench.report.selection import featured, names_asked
 from reflowbench.report.tables import diagnostics, flows, sampling, standings
+from reflowbench.report.tables.course import prediction_table
 from reflowbench.report.wording import Origin
 from reflowbench.results.format import Results
 from reflowbench.verdicts.rule import judge
@@ -43,6 +44,7 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
     # These tables are exported whole, and shown case by case.
     by_case = [
         standings.evidence_table(verdicts),
+        predictions := prediction_table(cases),
         scores := sampling.score_table(judged),
         sampling.classifier_table(cases),
         sampling.sampler_table(cases),
@@ -58,9 +60,12 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
     ]
     sections = [_section("Answers" if verdicts else "Summary", "verdict", first)]
     for case, said in zip(cases, answers, strict=True):
+        main = predictions if case.is_course else scores
         view = [
             said,
-            *(table.of(case.title, unfolded=table is scores) for table in by_case if table),
+            *course.paths_over_cells(results, case, shown[case]),
+            *draw(course.predictions(case, shown[case])),
+            *(table.of(case.title, unfolded=table is main) for table in by_case if table),
             *draw(views.against_nfe(case, judged[case], shown[case])),
             *draw(views.against_compute(case, judged[case], shown[case])),
             *pictures.pictures(results, case, shown[case], looks),

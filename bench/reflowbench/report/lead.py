@@ -38,6 +38,9 @@ def times(runs: Iterable[Run], nfe: int) -> list[float]:
 
 def lead_changes(verdict: Verdict) -> str:
     """As in “a below 8 s, b above”. Each must at some time clearly beat the other."""
+    if verdict.case.is_course:
+        # Validation rows are of the measured times, and say little about those between.
+        return ""
     fields = {t: f for t in times(verdict.runs, verdict.nfe) if (f := _field(verdict, t))}
 
     def beats(field: Field, side: str, other: str) -> bool:

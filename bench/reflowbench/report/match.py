@@ -50,7 +50,8 @@ def batch_ladder(case: Case) -> dict[int, Run]:
 
 
 def find_matches(case: Case) -> Iterator[Match]:
-    ladder = batch_ladder(case)
+    # A course is about the times between, which these criteria do not look at.
+    ladder = {} if case.is_course else batch_ladder(case)
     sound = [run for run in case.main_runs if not UNEARNED.intersection(run.flags)]
     students = [run for run in sound if run.round == 1 and is_pairing_alone(run)]
     for criterion, key in CRITERIA.items():

@@ -49,8 +49,15 @@ def verdict_rule(verdicts: Sequence[rule.Verdict]) -> str:
     judges = "by the score"
     if any(CLASSIFIER in verdict.margins for verdict in verdicts):
         judges += f", and by a classifier's AUC with a margin of {rule.CLASSIFIER_MARGIN}"
+    compared = f"At each number of calls, runs are compared on held-out rows {judges}."
+    if courses := [verdict for verdict in verdicts if verdict.case.is_course]:
+        compared = f"{compared} " * (len(courses) < len(verdicts)) + (
+            "On a time course, each method is trained again without each inner time, and runs are "
+            "compared at those times, on average, by W1 and by the score. W1 ranks them, and its "
+            f"margin is like the score's, but at least {rule.OF_W1:.0%} of the best W1."
+        )
     return (
-        f"At each number of calls, runs are compared on held-out rows {judges}. The score's margin "
+        f"{compared} The score's margin "
         f"is {rule.OF_HEIGHT:.0%} of the best score's height above the floor, and at least "
         f"{verdicts[0].least_margin}. Differences are paired by seed, and on real data their "
         "standard error includes the luck of the held-out rows. One run beats another if it leads "

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from reflowbench.core.terms import SAMPLING, SCORE
+from reflowbench.core.terms import SAMPLING
 from reflowbench.errors import InputError, unknown
 from reflowbench.plugins.specs import includes, parse
 from reflowbench.report.words import listed
@@ -47,7 +47,9 @@ def featured(case: Case, verdicts: list[Verdict], names: Names) -> Shown:
         used = {verdict.use for verdict in verdicts}
         used |= {run for run in case.runs if run.method in case.user_methods}
         best: dict[tuple[str, str], Run] = {}
-        for run in sorted(case.contenders or case.runs, key=lambda r: (r not in used, _ranks(r))):
+        for run in sorted(
+            case.contenders or case.runs, key=lambda r: (r not in used, _ranks(case, r))
+        ):
             best.setdefault((run.approach, run.family), run)
         runs = [run for run in case.runs if run in used or run in best.values()]
     return {label(case, run, names): run for run in runs}
@@ -61,7 +63,7 @@ def remarks(case: Case, shown: Shown) -> str:
     return "".join(f" {what}: {listed(runs)}." for what, runs in said.items() if runs)
 
 
-def _ranks(run: Run) -> list[float]:
+def _ranks(case: Case, run: Run) -> list[float]:
     """Its scores, with the one at 4 calls first."""
-    found = (run.marks.get((SCORE, nfe)) for nfe in (SAMPLING["4"], *SAMPLING.values()))
+    found = (run.marks.get((case.judge, nfe)) for nfe in (SAMPLING["4"], *SAMPLING.values()))
     return [marks.mean if marks else math.inf for marks in found]

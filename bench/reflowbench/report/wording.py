@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reflowbench.core.terms import CLASSIFIER, FLAGS, OWN, SCORE
-from reflowbench.report.words import count, listed, number, seconds
+from reflowbench.core.terms import CLASSIFIER, FLAGS, LEFT_OUT_SCORE, OWN, SCORE
+from reflowbench.report import course
+from reflowbench.report.words import JUDGES, count, listed, number, seconds
 from reflowbench.verdicts.gaps import Marks, lead
 from reflowbench.verdicts.rule import OVERSPENT, Bar, Outcome, Verdict, bar
 from reflowbench.verdicts.runs import Case, Run
@@ -32,6 +33,14 @@ class Origin:
 
 
 def headline(verdict: Verdict) -> str:
+    if verdict.case.is_course and not (
+        verdict.is_barred or any(map(verdict.beats_lines, verdict.runs))
+    ):
+        return f"{_outcome(verdict)}, and no flow beats straight lines"
+    return _outcome(verdict)
+
+
+def _outcome(verdict: Verdict) -> str:
     use, name = verdict.use, verdict.case.name
     if verdict.is_barred:
         return "cannot tell, since flags bar every run"
@@ -66,7 +75,7 @@ def contenders(verdict: Verdict) -> list[Run]:
 
 def how_sure(verdict: Verdict) -> str:
     """The evidence for the outcome, with the marks of the runs that it names."""
-    use, others, margin = verdict.use, contenders(verdict), number(verdict.margins[SCORE], 2)
+    use, others, margin = verdict.use, contenders(verdict), number(verdict.margin, 2)
     if verdict.is_barred:
         return "None has earned its score."
     if verdict.outcome is Outcome.GAUSSIAN:
@@ -80,7 +89,7 @@ def how_sure(verdict: Verdict) -> str:
         return f"It {ours}; of its rivals, {named[0]}. {_lead(verdict, others[0])}"
     if verdict.outcome is Outcome.CANNOT_TELL:
         return f"{verdict.case.name(use)} {ours}; {'; '.join(named)}. {_lead(verdict, others[0])}"
-    agrees = ", and the classifier agrees" * (CLASSIFIER in verdict.margins)
+    agrees = f", and {_judges(verdict)[1]} agrees" * (len(verdict.margins) > 1)
     rest = "As good, and no cheaper" if verdict.outcome is Outcome.EQUAL else "Not clearly worse"
     return (
         f"{verdict.case.name(use)} {ours}. No run leads it by more than the margin, "
@@ -89,6 +98,9 @@ def how_sure(verdict: Verdict) -> str:
 
 
 def marks(verdict: Verdict, run: Run) -> str:
+    if verdict.case.is_course:
+        score = verdict.score(run, LEFT_OUT_SCORE)
+        return f"W1 {number(verdict.score(run))}, score {number(score)}"
     auc = run.marks.get((CLASSIFIER, verdict.nfe))
     return f"score {number(verdict.score(run))}" + (f", AUC {auc.mean:.3f}" if auc else "")
 
@@ -107,11 +119,13 @@ def flag_notes(name: str, flags: Iterable[str]) -> list[str]:
 def notes(verdict: Verdict) -> Iterator[str]:
     """What to know before acting on the verdict."""
     case, use = verdict.case, verdict.use
+    yield from course.notes(verdict)
     yield from flag_notes(case.name(use), use.flags)
     if flagged := [run for run in contenders(verdict) if run.flags and not verdict.is_barred]:
         yield f"Flagged rivals: {_with_flags(case, flagged)}."
     yield from left_out(case, verdict.nfe)
-    if verdict.decided and (gaussian := use.by_seed(f"{SCORE}_gaussian")):
+    gaussian = use.by_seed(f"{SCORE}_gaussian")
+    if verdict.decided and gaussian and not case.is_course:
         ahead = lead(use.marks[SCORE, verdict.nfe], Marks(gaussian))
         if ahead.mean - ahead.error <= verdict.margins[SCORE]:
             yield f"A fitted Gaussian, which needs no training, is close: {number(case.gaussian)}."
@@ -141,7 +155,7 @@ def provisional(verdict: Verdict) -> list[str]:
     """Why the verdict may change without any new method; nothing if it is final."""
     case = verdict.case
     failed = case.lost + [run.method for run in case.contenders if run.failed]
-    lacks_folds = case.about.get("rows") and not verdict.use.marks[SCORE, verdict.nfe].folds
+    lacks_folds = case.about.get("rows") and not verdict.marks(verdict.use).folds
     reasons = {
         f"it rests on {count(verdict.seeds, 'seed')}": verdict.seeds < ENOUGH_SEEDS,
         "the study is unfinished": case.study_unfinished,
@@ -183,10 +197,13 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
         return "Some runs lack seeds that the others have: finish those first."
     threats = verdict.threats(verdict.use)
     if any(verdict.is_ahead(run, verdict.use) for run in threats):
-        return "The score and the classifier disagree, so look at the samples of each."
+        first, second = _judges(verdict)
+        return (
+            f"{first[0].upper()}{first[1:]} and {second} disagree, so look at the samples of each."
+        )
     seeds = max(_seeds_needed(verdict, run) for run in threats)
     if seeds > MOST_SEEDS:
-        real = verdict.use.marks[SCORE, verdict.nfe].folds
+        real = verdict.marks(verdict.use).folds
         remedy = "Only more rows of data can" if real else f"Even {MOST_SEEDS} seeds may not"
         return f"{remedy} settle it."
     command = more(seeds / max(verdict.seeds, 1), f"--seeds {seeds}")
@@ -205,6 +222,8 @@ def sample_command(verdict: Verdict, origin: Origin) -> str:
     words += ["-m", run.method]
     words += ["--steps", str(run.steps)] if case.name(run) != run.method else []
     out = "new.npy" if case.about.get("image_shape") else "new.csv"
+    if times := case.about.get("timeline", {}).get("times"):
+        words += ["--time", f"{(times[0] + times[1]) / 2:g}"]
     return shlex.join([*words, "--nfe", str(verdict.nfe), "--out", out])
 
 
@@ -214,6 +233,10 @@ def report_command(origin: Origin) -> str:
 
 def _as_argument(folder: str | Path) -> str:
     return f"./{folder}" if str(folder).startswith("-") else str(folder)
+
+
+def _judges(verdict: Verdict) -> tuple[str, str]:
+    return ("W1", "the score") if verdict.case.is_course else ("the score", "the classifier")
 
 
 def _none_fits(verdict: Verdict) -> bool:
@@ -229,8 +252,8 @@ def _lead(verdict: Verdict, other: Run) -> str:
     use, margins = verdict.use, verdict.margins
     leads = {judge: verdict.lead(use, other, judge) for judge in margins}
     wins = [judge for judge in margins if verdict.beats(use, other, judge)]
-    judge = (wins or [j for j in margins if -leads[j].mean > margins[j]] or [SCORE])[0]
-    found, unit = leads[judge], "score" if judge == SCORE else "AUC"
+    judge = (wins or [j for j in margins if -leads[j].mean > margins[j]] or [verdict.case.judge])[0]
+    found, unit = leads[judge], JUDGES[judge]
     text = f"Its lead in {unit} over {verdict.case.name(other)} is {number(found.mean, 2)}"
     text += f", with a standard error of {number(found.error, 2)}" * (found.seeds > 1)
     return f"{text} on {count(found.seeds, 'seed')}; the margin is {number(margins[judge], 2)}."
@@ -241,7 +264,7 @@ def _seeds_needed(verdict: Verdict, threat: Run) -> int:
     theirs = verdict.lead(threat, verdict.use)
     if theirs.seeds < 2:
         return ENOUGH_SEEDS
-    room = (verdict.margins[SCORE] - theirs.mean) ** 2 - theirs.of_rows.error**2
+    room = (verdict.margin - theirs.mean) ** 2 - theirs.of_rows.error**2
     if room <= 0:
         return MOST_SEEDS + 1
     return max(math.ceil(theirs.seeds * theirs.of_seeds.error**2 / room), theirs.seeds + 1)

@@ -5,8 +5,10 @@ import math
 import re
 from collections.abc import Iterable
 
+from reflowbench.core.terms import CLASSIFIER, LEFT_OUT_SCORE, LEFT_OUT_W1, SCORE
 from reflowbench.verdicts.runs import Case
 
+JUDGES = {SCORE: "score", CLASSIFIER: "AUC", LEFT_OUT_W1: "W1", LEFT_OUT_SCORE: "score"}
 GEOMETRY = ("transport_cost", "straightness", "target_variance")
 GEOMETRY_MEANS = (
     "C is the mean squared distance that the flow moves a point, S is 0 for straight paths at "

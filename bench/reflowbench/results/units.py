@@ -1,7 +1,7 @@
 """What a stored flow needs of its data set, kept in the store so that the data need not be."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import safetensors.torch
@@ -10,6 +10,8 @@ from torch import Tensor
 
 from reflowbench.core.randomness import stream
 from reflowbench.dataio.codec import Codec
+from reflowbench.dataio.h5ad import ENDING
+from reflowbench.dataio.timeline import Timeline
 from reflowbench.plugins.dataset import Dataset, FiniteDataset
 from reflowbench.plugins.draws import distinct_targets, splits_of
 from reflowbench.results.store import Store
@@ -28,16 +30,28 @@ class Units:
     """Those of the training targets."""
     reading: dict[str, Any] = field(default_factory=dict)
     """The options that pick a file's source rows."""
+    timeline: Timeline | None = None
+    """That of a time course. Its `sources` are its first time's, and `conditions` their classes."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Units":
+        reading = {name: dataset.values().get(name) for name in ("by", "source_value")}
+        if str(dataset.values().get("target"))[-len(ENDING) :].lower() == ENDING:
+            reading["h5ad_array"] = dataset.values().get("array")
+        if course := dataset.time_course:
+            first = [split.rows()[:] for split in course.rows[0]]
+            classes = torch.repeat_interleave(torch.tensor([*map(len, first)]))
+            # Interleaved, so that the first few rows are of every class.
+            order = torch.cat([torch.arange(len(x)) / len(x) for x in first]).argsort(stable=True)
+            known = classes[order] if course.timeline.classes else None
+            starts = torch.cat(first)[order]
+            return cls(dataset.codec(), False, starts, known, reading, course.timeline)
         split = splits_of(dataset)[0]
         rows = split.rows()[:] if split else None
         noise = not split and type(dataset).source in (Dataset.source, FiniteDataset.source)
         conditions = None
         if dataset.condition_width:
             conditions = distinct_targets(dataset, "train", CONDITIONS_KEPT, stream()).condition
-        reading = {name: dataset.values().get(name) for name in ("by", "source_value")}
         return cls(dataset.codec(), noise, rows, conditions, reading)
 
     @classmethod
@@ -46,10 +60,13 @@ class Units:
             return None
         tensors = safetensors.torch.load(store.read("data", key))
         facts = json.loads(tensors.pop("facts").numpy().tobytes()) | tensors
+        if facts.get("timeline"):
+            facts["timeline"] = Timeline.from_dict(facts["timeline"])
         return cls(**facts | {"codec": facts["codec"] and Codec.from_dict(facts["codec"])})
 
     def write(self, store: Store, key: str) -> None:
-        facts = {"from_noise": self.from_noise, "reading": self.reading}
+        facts: dict[str, Any] = {"from_noise": self.from_noise, "reading": self.reading}
+        facts["timeline"] = self.timeline and asdict(self.timeline)
         text = json.dumps(facts | {"codec": self.codec and self.codec.to_dict()})
         # As a tensor: the maps of a wide table would not fit in the file's header.
         tensors = {"facts": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}

@@ -57,7 +57,7 @@ def print_dry_run(queue: JobQueue, workers: int, console: Console) -> None:
     plan, say = queue.plan, RunProgress(console).say
     say(*(note for data in plan.datasets.values() for note in data.notes()), *plan.warnings)
     for run in plan.reported:
-        missing = sorted(queue.unmeasured[run])
+        missing = sorted(queue.missing(run))
         state = f"to run: seeds {', '.join(map(str, missing))}" if missing else "stored"
         cell = "{dataset}  d={dim}  {method}  steps={steps}".format(**run.labels)
         say("  ".join(filter(None, (cell, run.labels["training"], state))))

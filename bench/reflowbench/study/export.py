@@ -14,9 +14,10 @@ from reflowbench.core.terms import SAMPLING
 from reflowbench.results import format as results
 from reflowbench.results.format import TABLES
 from reflowbench.results.store import Store, atomic
+from reflowbench.study.folds import with_folds
 from reflowbench.study.keys import digest
 from reflowbench.study.manifest import manifest
-from reflowbench.study.plan import Plan
+from reflowbench.study.plan import Plan, PlannedRun
 
 Row = dict[str, Any]
 MEASURED = ("metric", "value", "stderr", "solver", "nfe", "t", "part", "sampler")
@@ -38,7 +39,7 @@ def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
         (run.labels | {"seed": seed}, record)
         for run in plan.reported
         for seed in plan.seeds
-        if (record := store.record(run.record_key(seed)))
+        if (record := _record(store, run, seed))
     )
     facts = (
         labels | dict(zip(("metric", "batch", "value", "stderr"), row, strict=True))
@@ -47,6 +48,12 @@ def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
     )
     about = manifest(plan, store.folder.resolve().name) | {"failures": failures}
     write_results(store, cells, facts, about)
+
+
+def _record(store: Store, run: PlannedRun, seed: int) -> Row | None:
+    """None until the cell has finished, with all of its folds."""
+    record, *folds = (store.record(one.record_key(seed)) or {} for one in (run, *run.folds))
+    return with_folds(record, folds) if record and all(folds) else None
 
 
 def write_results(

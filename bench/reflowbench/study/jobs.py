@@ -5,7 +5,13 @@ from functools import partial
 
 from reflowbench.results.store import Store
 from reflowbench.study.plan import Plan, PlannedRun
-from reflowbench.study.workers.work import Work, evaluate_cell, sweep_dataset, train_cells
+from reflowbench.study.workers.work import (
+    Work,
+    evaluate_cell,
+    evaluate_fold,
+    sweep_dataset,
+    train_cells,
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class EvaluateJob(_OnCells):
         weights = store.read("weights", run.weights_key(seed))
         teacher = next(iter(self.teachers(store)), None)
         settings, key = plan.evaluation_of(data), plan.yardstick_key(data)
+        if run.is_fold:
+            return partial(evaluate_fold, run.stage, weights, key)
         return partial(
             evaluate_cell, run.stage, seed, weights, teacher, settings, plan.metrics, key
         )

@@ -44,7 +44,8 @@ def data_digest(dataset: Dataset) -> str | None:
     arrays = [x.values if isinstance(x, Packed) else x.numpy() for x in tensors]
     # The units too: the same standardised numbers may stand for other data.
     unit = dataset.restore(torch.linspace(0, 1, 2)[:, None].repeat(1, dataset.dimension))
-    return joblib.hash([*arrays, unit.numpy()])
+    times = [dataset.time_course.timeline.times] if dataset.time_course else []
+    return joblib.hash([*arrays, unit.numpy(), *times])
 
 
 class Fingerprints:

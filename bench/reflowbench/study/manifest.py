@@ -102,7 +102,7 @@ def about_dataset(dataset: Dataset) -> dict[str, Any]:
         "kinds": [column.kind for column in columns[:COLUMNS_NAMED]],
         "notes": list(dataset.notes()),
         "rows": split and {part: len(split[part]) for part in PARTS},
-    }
+    } | ({"timeline": asdict(course.timeline)} if (course := dataset.time_course) else {})
 
 
 def _about(plan: Plan, key: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 from reflowbench.core.randomness import stream
 from reflowbench.errors import InputError, blamed_on, unknown
 from reflowbench.evaluation.settings import PLUGIN_SETTINGS, Evaluation
+from reflowbench.plugins.course import WithoutTime, left_out_in_turn
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import draw_target
 from reflowbench.plugins.features import default_features
@@ -38,6 +39,13 @@ class PlannedRun:
     evaluation_key: str
     labels: dict[str, Any]
     reported: bool = False
+    folds: list["PlannedRun"] = field(default_factory=list)
+    """On a time course, the same run without each inner time. They belong to its cells."""
+    is_fold: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        return self.reported or self.is_fold
 
     def weights_key(self, seed: int) -> str:
         return weights_key(self.training_key, seed)
@@ -205,6 +213,11 @@ class Plan:
         run = self._run(stage, dataset_key, where)
         if not run.reported:
             run.reported, run.labels = True, where | method_labels(method) | {"steps": steps}
+            for data in left_out_in_turn(dataset):
+                run.folds.append(
+                    fold := self._run(replace(stage, dataset=data), dataset_key, where)
+                )
+                fold.is_fold = True
 
     def _run(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> PlannedRun:
         taught_by, prints = stage.teacher(), self._prints
@@ -213,7 +226,8 @@ class Plan:
         settings = stage.training.model_dump(exclude={"network", "width", "depth"})
         protocol = (settings, prints.of_value(stage.network), stage.study_steps, float(stage.share))
         inputs = (dataset_key, method_key, protocol, teacher and teacher.training_key)
-        key = digest(self.training_key, *inputs)
+        lacks = [stage.dataset.index] if isinstance(stage.dataset, WithoutTime) else []
+        key = digest(self.training_key, *inputs, *lacks)
         labels = where | method_labels(stage.method) | {"steps": stage.study_steps}
         keys = (dataset_key, method_key, key, digest(key, self.yardstick_key(dataset_key)))
         return self.runs.setdefault(key, PlannedRun(stage, teacher, *keys, labels))

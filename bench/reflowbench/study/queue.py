@@ -61,7 +61,10 @@ class JobQueue:
 
     @property
     def cells_left(self) -> int:
-        return sum(map(len, self.unmeasured.values()))
+        return sum(len(self.missing(run)) for run in self.plan.reported)
+
+    def missing(self, run: PlannedRun) -> set[int]:
+        return self.unmeasured[run].union(*(self.unmeasured[fold] for fold in run.folds))
 
     def take(self, device: str, workers: int) -> Job:
         if self._evaluations and not 0 < len(self._heap) <= workers + 1:
@@ -95,7 +98,7 @@ class JobQueue:
     def _take_stock(self, run: PlannedRun) -> None:
         """Find what the store lacks. The run's students have been here already."""
         store, students = self.store, self._students[run]
-        seeds = self.plan.seeds if run.reported else []
+        seeds = self.plan.seeds if run.is_measured else []
         self.unmeasured[run] = {s for s in seeds if not store.record(run.record_key(s))}
         wanted = self.unmeasured[run].union(
             *(self.untrained[student] | self.unmeasured[student] for student in students)
@@ -161,8 +164,10 @@ class JobQueue:
                 self._fail(student, seed, cause, untrained=seed in self.untrained[student])
 
     def _record_failure(self, labels: dict[str, Any], seed: int, failure: Failure) -> None:
-        cell = {name: labels[name] for name in CELL[:-1]}
-        self.failures.append(cell | {"seed": seed} | asdict(failure))
+        cell = {name: labels[name] for name in CELL[:-1]} | {"seed": seed}
+        # A cell of a time course has several flows, and fails once.
+        if not any(cell.items() <= known.items() for known in self.failures):
+            self.failures.append(cell | asdict(failure))
 
     def _cross_off(self, run: PlannedRun, seed: int) -> None:
         self.unmeasured[run].discard(seed)

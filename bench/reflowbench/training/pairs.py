@@ -12,7 +12,15 @@ from reflowbench.dataio.packed import Packed
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw, Pool, concatenate
 from reflowbench.estimators.robust import Fence
-from reflowbench.plugins.draws import draw_source, draw_target, rows_to_hold, splits_of
+from reflowbench.plugins.draws import (
+    draw_source,
+    draw_target,
+    has_source_classes,
+    of_classes,
+    rows_to_hold,
+    source_rows,
+    splits_of,
+)
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, defines, lineage
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.sampling import Teacher
@@ -67,12 +75,14 @@ class PairStream:
         }
         split = splits_of(dataset)[1]
         self._training_set: Pool | None = split["train"] if split else None
+        self._starts = source_rows(dataset, "train") if has_source_classes(dataset) else None
         if count := stage.training.points:
             fixed = {
                 end: draw(count, stream(seed, f"{end} set")) for end, draw in self._draw.items()
             }
             self._draw = {end: rows.resample for end, rows in fixed.items()}
             self._training_set = fixed["target"]
+            self._starts = self._starts and self._starts.resample(count, stream(seed, "source set"))
 
         # Data come in chunks whose size no method affects, so that all methods see the same points.
         self._chunk = min(max(2 ** (19 - math.ceil(math.log2(dataset.dimension))), 1024), 16384)
@@ -167,10 +177,12 @@ class PairStream:
         """At least `count` new pairs."""
         coupler, account = self.coupler, self.run.account
         count, start = coupler.whole_batches(count), index * self.block_size
-        sources, targets = (self._points(end, start, count) for end in ("source", "target"))
-        x0, targets = coupler.couple(
-            sources.points, targets, self.rng("pair", index, on_device=True)
-        )
+        targets = self._points("target", start, count)
+        if self._starts:
+            sources = of_classes(self._starts, targets.condition, self.rng("source", index))
+        else:
+            sources = self._points("source", start, count).points
+        x0, targets = coupler.couple(sources, targets, self.rng("pair", index, on_device=True))
         if counted:
             costs = (targets.points - x0).square_().view(-1, coupler.batch * x0.shape[1]).sum(1)
             coupler.ctx.record(COST_RECORD, costs / coupler.batch)

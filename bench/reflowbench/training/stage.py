@@ -97,7 +97,9 @@ class Stage:
         for method in lineage(self.method):
             reasons.append(self.network.unsuited(replace(self.inputs, step=method.takes_step)))
             coupling = coupling_of(method)
-            if ignores_conditions(coupling) and coupling.coupled_by != "match":
+            if ignores_conditions(coupling) and dataset.time_course:
+                reasons.append(f"{coupling.name} ignores conditions, so it would mix up the times")
+            elif ignores_conditions(coupling) and coupling.coupled_by != "match":
                 reasons.append(f"{coupling.name} must define match to ignore conditions")
             elif dataset.condition_width and not dataset.classes():
                 able = coupling.vector_conditions or ignores_conditions(coupling)

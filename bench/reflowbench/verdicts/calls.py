@@ -10,6 +10,9 @@ def verdict_for(verdicts: list[Verdict], nfe: int | None = None) -> Verdict:
     if nfe is not None:
         return ([found for found in verdicts if found.nfe <= nfe] or verdicts[:1])[-1]
     usable = [found for found in verdicts if not found.is_barred] or verdicts
+    if usable[-1].case.is_course:
+        # Part of one leg was tested, and the errors of few calls add up over several.
+        return usable[-1]
 
     def is_behind(found: Verdict, other: Verdict) -> bool:
         return any(

@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from reflowbench.core.terms import CLASSIFIER, SAMPLING, SCORE, UNEARNED
+from reflowbench.core.terms import (
+    CLASSIFIER,
+    LEFT_OUT_SCORE,
+    LEFT_OUT_W1,
+    SAMPLING,
+    SCORE,
+    UNEARNED,
+)
 from reflowbench.results.format import Results
-from reflowbench.verdicts.gaps import Lead, lead
-from reflowbench.verdicts.runs import Case, Run, gather
+from reflowbench.verdicts.gaps import Lead, Marks, lead
+from reflowbench.verdicts.runs import Case, Key, Run, gather
 
 LEAST_MARGIN, OF_HEIGHT, CLASSIFIER_MARGIN = 0.02, 0.1, 0.03
+# W1 is in the data's units, so its least margin is a share of itself.
+OF_W1 = 0.02
 FALSE_WINNERS = 0.05
 OVERSPENT = 1.02
 
@@ -42,8 +51,16 @@ class Verdict:
     runs: list[Run]
     least_margin: float = LEAST_MARGIN
 
-    def score(self, run: Run, judge: str = SCORE) -> float:
-        return run.marks[judge, self.nfe].mean
+    def score(self, run: Run, judge: str | None = None) -> float:
+        return self.marks(run, judge).mean
+
+    def marks(self, run: Run, judge: str | None = None) -> Marks:
+        """By default, those of the judge that ranks the case's runs."""
+        return run.marks[judge or self.case.judge, self.nfe]
+
+    @property
+    def margin(self) -> float:
+        return self.margins[self.case.judge]
 
     @cached_property
     def leader(self) -> Run:
@@ -52,6 +69,12 @@ class Verdict:
     @cached_property
     def margins(self) -> dict[str, float]:
         """For each judge that has marked every run."""
+        if self.case.is_course:
+            judges = (LEFT_OUT_W1, LEFT_OUT_SCORE)
+            best = {judge: min(self.score(run, judge) for run in self.runs) for judge in judges}
+            least = {LEFT_OUT_W1: OF_W1 * best[LEFT_OUT_W1], LEFT_OUT_SCORE: self.least_margin}
+            heights = {judge: best[judge] - self.case.level(judge, "floor") for judge in judges}
+            return {judge: max(least[judge], OF_HEIGHT * heights[judge]) for judge in judges}
         margins = {SCORE: margin_at(self.score(self.leader), self.case, self.least_margin)}
         if all((CLASSIFIER, self.nfe) in run.marks for run in self.runs):
             margins[CLASSIFIER] = CLASSIFIER_MARGIN
@@ -66,8 +89,17 @@ class Verdict:
     def rivals(self, run: Run) -> list[Run]:
         return [other for other in self.runs if self.side[other] != self.side[run]]
 
-    def lead(self, run: Run, other: Run, judge: str = SCORE) -> Lead:
-        return lead(run.marks[judge, self.nfe], other.marks[judge, self.nfe])
+    def lead(self, run: Run, other: Run, judge: str | None = None) -> Lead:
+        return lead(self.marks(run, judge), self.marks(other, judge))
+
+    def beats_lines(self, run: Run) -> bool:
+        """On a time course, whether its W1 beats that of exact OT's straight lines."""
+        ours = self.marks(run)
+        lines = [Key(f"{LEFT_OUT_W1}_lines")]
+        lines += sorted(key for key in run.values if key.metric == f"{LEFT_OUT_W1}_lines_fold")
+        whole, *folds = map(run.by_seed, lines)
+        theirs = Marks(whole, {seed: [fold[seed] for fold in folds] for seed in whole})
+        return lead(ours, theirs).exceeds(self.margin, FALSE_WINNERS / len(self.runs))
 
     def tail(self, run: Run) -> float:
         """Bonferroni's share: either side could win, by each judge and with each of its runs."""
@@ -89,7 +121,7 @@ class Verdict:
 
         def may_be_ahead(other: Run) -> bool:
             theirs = self.lead(other, run)
-            return theirs.mean + theirs.error > self.margins[SCORE] and not self.beats(run, other)
+            return theirs.mean + theirs.error > self.margin and not self.beats(run, other)
 
         rivals = self.rivals(run)
         return [o for o in self.runs if self.is_ahead(o, run) or (o in rivals and may_be_ahead(o))]
@@ -105,15 +137,18 @@ class Verdict:
 
     @cached_property
     def use(self) -> Run:
-        """The cheapest that will do, or else the best score that the classifier lets stand."""
+        """The cheapest that will do, or else the best score that the second judge lets stand."""
         if self.good:
             return min(self.winners or self.good, key=lambda run: (run.price, self.score(run)))
 
         def is_rejected(run: Run) -> bool:
-            judged = CLASSIFIER in self.margins
-            return judged and any(self.beats(other, run, CLASSIFIER) for other in self.runs)
+            second = self.margins.keys() - {self.case.judge}
+            return any(self.beats(other, run, judge) for judge in second for other in self.runs)
 
-        return min(self.runs, key=lambda run: (is_rejected(run), self.score(run)))
+        # On a time course, the score has a say only among the runs that W1 cannot tell apart.
+        limit = self.score(self.leader) + self.margin if self.case.is_course else math.inf
+        near = [run for run in self.runs if self.score(run) <= limit]
+        return min(near, key=lambda run: (is_rejected(run), self.score(run)))
 
     @cached_property
     def is_barred(self) -> bool:
@@ -124,7 +159,7 @@ class Verdict:
     def outcome(self) -> Outcome:
         if self.is_barred:
             return Outcome.CANNOT_TELL
-        if self.score(self.leader) >= self.case.gaussian:
+        if not self.case.is_course and self.score(self.leader) >= self.case.gaussian:
             return Outcome.GAUSSIAN
         if not self.rivals(self.leader):
             return Outcome.ALONE
@@ -151,7 +186,7 @@ def margin_at(score: float, case: Case, least: float) -> float:
 
 
 def bar(case: Case, run: Run, nfe: int) -> Bar | None:
-    if (SCORE, nfe) not in run.marks:
+    if (case.judge, nfe) not in run.marks:
         return Bar.UNSCORED
     if max(run.by_seed("seconds").values()) > OVERSPENT * (case.budget or math.inf):
         return Bar.OVERSPENT

@@ -16,6 +16,8 @@ from reflowbench.core.terms import (
     INDEPENDENT,
     KNOWN_ANSWER,
     LADDER,
+    LEFT_OUT_SCORE,
+    LEFT_OUT_W1,
     SAMPLING,
     SCORE,
 )
@@ -28,7 +30,8 @@ COUNTS = ("total_steps", "solves", "teacher_calls")
 CHARGES = ("seconds", *PHASES, "seconds_wall", "seconds_evaluate", *COUNTS)
 # The solver whose number of calls is measured, not chosen.
 ADAPTIVE = "dopri5"
-FOLD = f"{SCORE}_fold"
+JUDGES = (SCORE, CLASSIFIER, LEFT_OUT_W1, LEFT_OUT_SCORE)
+FOLDS = {f"{judge}_fold": judge for judge in JUDGES}
 
 
 class Key(NamedTuple):
@@ -99,10 +102,11 @@ class Run:
         """By judge and calls allowed. A run that diverged on any seed has none there."""
         folds: dict[tuple[str, int | None], dict[int, list[float]]] = defaultdict(dict)
         for key in sorted(self.values, key=lambda key: key.part):
-            for seed, value in self.values[key].items() if key[:2] == (FOLD, CHOSEN) else ():
-                folds[SCORE, key.nfe].setdefault(seed, []).append(value)
+            if key.metric in FOLDS and key.solver == CHOSEN:
+                for seed, value in self.values[key].items():
+                    folds[FOLDS[key.metric], key.nfe].setdefault(seed, []).append(value)
         real_data, found = bool(folds), {}
-        for judge, nfe in product((SCORE, CLASSIFIER), LADDER):
+        for judge, nfe in product(JUDGES, LADDER):
             key = Key(judge, CHOSEN, nfe)
             if (seeds := self.by_seed(key)) and all(map(math.isfinite, seeds.values())):
                 error = fmean(self.errors.get(key, [0])) if real_data else 0
@@ -197,12 +201,24 @@ class Case:
         return estimate(seeds.values()) if seeds else None
 
     @cached_property
+    def is_course(self) -> bool:
+        return any(key.metric == LEFT_OUT_W1 for run in self.runs for key in run.values)
+
+    @property
+    def judge(self) -> str:
+        """The one that ranks the runs."""
+        return LEFT_OUT_W1 if self.is_course else SCORE
+
+    def level(self, judge: str, baseline: str) -> float:
+        return (self.shared(f"{judge}_{baseline}") or Estimate(math.nan)).mean
+
+    @cached_property
     def floor(self) -> float:
         return (self.shared(f"{SCORE}_floor") or Estimate(0.0)).mean
 
     @cached_property
     def gaussian(self) -> float:
-        return (self.shared(f"{SCORE}_gaussian") or Estimate(math.nan)).mean
+        return self.level(SCORE, "gaussian")
 
 
 def title(dataset: str, dim: int, training: str = "") -> str:
@@ -276,7 +292,8 @@ def _runs(results: Results) -> dict[tuple[Any, ...], Run]:
         nfe, t = None if math.isnan(nfe) else int(nfe), None if math.isnan(t) else t
         key = Key(metric, solver, nfe, t, part)
         run.values.setdefault(key, {})[seed] = value
-        if solver == CHOSEN and nfe:
+        # The folds of a time course are other flows, with samplers of their own.
+        if solver == CHOSEN and nfe and not metric.startswith("left_out_"):
             run.samplers.setdefault(nfe, {})[seed] = sampler
         if metric == CLASSIFIER and math.isfinite(stderr):
             run.errors.setdefault(key, []).append(stderr)

@@ -10,7 +10,7 @@ from reflowbench.estimators.measurement import Measurement, average, squared_nor
 from reflowbench.evaluation.coupling import condition_dependence, line_geometry, marginal_shift
 from reflowbench.evaluation.trial import Trial
 from reflowbench.evaluation.variance import target_variance
-from reflowbench.plugins.draws import draw_source, draw_target
+from reflowbench.plugins.draws import draw_source, draw_target, has_source_classes
 from reflowbench.plugins.metric import Metric
 
 
@@ -36,6 +36,9 @@ class PairChecks(Metric):
     def measure(self, trial: Trial) -> Iterator[Measurement]:
         (x0, x1, condition), yardstick = trial.pairs, trial.yardstick
         dataset, rng = yardstick.dataset, stream(yardstick.seed, "marginals")
+        if has_source_classes(dataset):
+            # The source depends on its class by design, and has the shares of the targets.
+            return
         if condition is None:
             yield from line_geometry(x0, x1)
         else:

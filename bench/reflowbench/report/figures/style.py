@@ -14,6 +14,7 @@ INK, GREY = "#262626", "#8f8f8f"
 MARKERS = "osD^vPX<>pd"
 DASHES: tuple[tuple[float, ...], ...] = ((), (3, 1.2), (1, 1))
 FLOOR, GAUSSIAN = "floor", "fitted Gaussian"
+LINES, UNMOVED = "straight lines of exact OT", "unmoved cells"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Look:
 
 Looks = Mapping[str, Look]
 GUIDES = {FLOOR: Look(INK, dashes=(1, 1.5)), GAUSSIAN: Look(GREY, dashes=(4, 2))}
+GUIDES |= {LINES: Look(INK, dashes=(4, 2)), UNMOVED: Look(GREY, dashes=(4, 2))}
 # For series that are not runs.
 OTHERS = list(map(Look, HUES[4:], "vPX<"))
 

@@ -29,7 +29,7 @@ def against_compute(case: Case, verdicts: list[Verdict], shown: Shown) -> Chart:
             {name: curve(run, verdict.nfe) for name, run in shown.items()},
             levels=_levels(case),
             xscale="measured",
-            trifle=verdict.margins[SCORE],
+            trifle=verdict.margins.get(SCORE, verdict.least_margin),
         )
         for verdict in verdicts
     ]
@@ -43,7 +43,7 @@ def against_compute(case: Case, verdicts: list[Verdict], shown: Shown) -> Chart:
 
 
 def against_nfe(case: Case, verdicts: list[Verdict], shown: Shown) -> Chart:
-    trifle = min((verdict.margins[SCORE] for verdict in verdicts), default=0)
+    trifle = min((v.margins.get(SCORE, v.least_margin) for v in verdicts), default=0)
 
     def panels(title: str, solver: str) -> Iterator[Panel]:
         scores: dict[str, dict[float, Estimate | None]] = {

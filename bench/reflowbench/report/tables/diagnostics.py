@@ -10,6 +10,7 @@ from reflowbench.core.terms import CLASSIFIER
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.problems import Problem
 from reflowbench.report.tables import flows
+from reflowbench.report.tables.course import MEASURES
 from reflowbench.report.tables.rows import about, by_run
 from reflowbench.report.tables.sampling import BASELINES, quality_metrics
 from reflowbench.report.words import IS_BOUND, OPTIMA, name
@@ -58,6 +59,7 @@ def diagnostic_tables(cases: Sequence[Case]) -> Iterator[Table | None]:
 
     def others(case: Case, run: Run) -> Row:
         own = (key.metric for key in run.values if key == Key(key.metric))
+        own = (metric for metric in own if not metric.startswith(tuple(MEASURES)))
         taken = about(case, run)
         return {m + " (recorded)" * (m in taken): run.get(m) for m in own if m not in known}
 

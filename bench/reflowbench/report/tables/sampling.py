@@ -23,7 +23,7 @@ def score_table(judged: Judged) -> Table | None:
 
     def measure(case: Case, run: Run) -> Row:
         row: Row = {heading: run.get(key) for heading, key in keys.items()}
-        if judged[case]:
+        if judged[case] and not case.is_course:
             row["calls needed"] = fewest_calls(run, good_enough(judged[case][-1])) or "not reached"
         return row | {"seeds": len(run.devices), "seconds": run.seconds or None}
 
@@ -42,6 +42,8 @@ def score_table(judged: Judged) -> Table | None:
             " “Calls needed” is the fewest at which the score comes within the margin of the best "
             "converged score. Steps and seconds are means, and include teachers."
         )
+    if any(case.is_course for case in judged):
+        caption += " On a time course, this is the flow through all times at the end of each leg."
     return table("scores", "Every run's score", caption, (r for c in judged for r in rows(c)))
 
 

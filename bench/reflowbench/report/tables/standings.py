@@ -2,34 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 
-from reflowbench.core.terms import CLASSIFIER, SCORE
+from reflowbench.core.terms import CLASSIFIER
 from reflowbench.report import wording
 from reflowbench.report.document import Row, Table, table
 from reflowbench.report.match import Match, match_title
 from reflowbench.report.tables.rows import about
-from reflowbench.report.words import number
+from reflowbench.report.words import JUDGES, number
 from reflowbench.verdicts.rule import Verdict
 from reflowbench.verdicts.runs import Run
-
-JUDGES = {SCORE: "score", CLASSIFIER: "AUC"}
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
     def row(verdict: Verdict) -> Row:
-        run, nfe, auc = verdict.use, verdict.nfe, verdict.use.chosen(CLASSIFIER, verdict.nfe)
+        run, nfe, case = verdict.use, verdict.nfe, verdict.case
+        auc = None if case.is_course else run.chosen(CLASSIFIER, nfe)
         use: Row = {
             "use": verdict.case.name(run),
             "flags": ", ".join(run.warnings),
             "sampler": run.sampler(nfe),
             "calls made": run.calls(nfe),
-            "score": verdict.score(run),
+            **{JUDGES[judge]: verdict.score(run, judge) for judge in verdict.margins},
             "AUC": auc.mean if auc else None,
         }
         said = wording.headline(verdict) + " (provisional)" * bool(wording.provisional(verdict))
         row = about(verdict.case)
         row["calls allowed"], row["verdict"] = nfe, said
         row |= {name: None if verdict.is_barred else value for name, value in use.items()}
-        row["floor"] = verdict.case.floor
+        row["floor"] = case.level(case.judge, "floor") if case.is_course else case.floor
         row["equal"] = "compute" if verdict.case.budget else "steps"
         return row
 
@@ -37,6 +36,8 @@ def verdict_table(verdicts: Sequence[Verdict]) -> Table | None:
         "The run to use, with its first seed's sampler and its mean marks on held-out data; lower "
         "is better. “Equal” says whether the methods' budgets were in compute or in training steps."
     )
+    if any(verdict.case.is_course for verdict in verdicts):
+        caption += " On a time course the marks are of the left-out times, and the floor is W1's."
     return table("verdict", "What to use", caption, map(row, verdicts))
 
 

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from reflowbench.core.precision import full_precision
 from reflowbench.core.randomness import stream
 from reflowbench.evaluation.coupling import batch_sweep
 from reflowbench.evaluation.settings import Evaluation
+from reflowbench.plugins.course import WithoutTime
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import TrainingView
 from reflowbench.study.workers.hardware import device_label
@@ -26,12 +27,14 @@ from reflowbench.training.validation import make_scorer
 from reflowbench.transport.warmup import warm_up
 
 if TYPE_CHECKING:
+    from reflowbench.evaluation.prediction import Prediction
     from reflowbench.evaluation.yardstick import Yardstick
     from reflowbench.plugins.metric import Metric
 
 YARDSTICKS_KEPT, VALUES_KEPT = 32, 2**25
 _unpacker = Unpacker()
 _yardsticks: dict[tuple[str, int], "Yardstick"] = {}
+_predictions: dict[tuple[str, int], "Prediction"] = {}
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,23 @@ def evaluate_cell(
         trial = Trial(stage.flow(state, device), _yardsticks[key], evaluation, pairs)
         assessment = evaluate(trial, metrics)
     return record_of(assessment, state, perf_counter() - start)
+
+
+def evaluate_fold(
+    stage: Stage, weights: bytes, yardstick_key: str, device: torch.device, threads: int
+) -> dict[str, Any]:
+    from reflowbench.evaluation.prediction import Prediction
+
+    start, state, fold = perf_counter(), TrainingState.from_bytes(weights), stage.dataset
+    assert isinstance(fold, WithoutTime)
+    with full_precision():
+        if (key := (yardstick_key, fold.index)) not in _predictions:
+            if any(held != yardstick_key for held, _ in _predictions):
+                _predictions.clear()
+            _predictions[key] = Prediction(fold)
+        rows = _predictions[key].measure(stage.flow(state, device), device)
+    facts = {"seconds_wall": state.account.seconds_wall, "seconds_evaluate": perf_counter() - start}
+    return {"facts": facts, "rows": list(map(astuple, rows))}
 
 
 def sweep_dataset(
