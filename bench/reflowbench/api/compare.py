@@ -111,7 +111,8 @@ def compare(
             run_on(workers, pilot, folder / "pilot", console=Console(quiet=True))
             timings = checked_metrics(read_results(folder / "pilot"))
             left = (deadline - time.monotonic()) * len(slots)
-            size = _size(timings, left, dataset.is_pictures, labels)
+            size = _size(timings, left, dataset.is_pictures, [*labels, *question.for_the_data])
+            size["methods"] = [*size["methods"], *question.for_the_data]
             with store.exclusive():
                 store.put_record(key, size)
         plan = Plan(question.study(**size), about=about)

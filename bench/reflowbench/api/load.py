@@ -34,7 +34,7 @@ from reflowbench.study.protocols import resolve_networks
 from reflowbench.training.flow import Chosen, Flow, NetworkModel
 from reflowbench.training.sampling import Fitter
 from reflowbench.training.state import TrainingState
-from reflowbench.training.travel import can_travel, classes_of, travel
+from reflowbench.training.way import Way, classes_of
 
 FITTED_POINTS = 256
 ONLY_FORWARD = "{} only moves cells forward from a measured time. Others also go back."
@@ -55,6 +55,7 @@ class TrainedFlow(nn.Module):
         self.method: str = choice.flow["method"]
         self.nfe: int = choice.nfe or choice.flow.get("nfe") or SAMPLING["many"]
         self._own = _method(choice) if choice.flow["own_sampler"] else None
+        self._curves = choice.flow.get("curves")
         self.eval()
 
     @property
@@ -64,6 +65,12 @@ class TrainedFlow(nn.Module):
     @property
     def flow(self) -> Flow:
         return Flow(self.model, self._own)
+
+    @property
+    def way(self) -> Way | None:
+        """The flow along its time course, if it has one."""
+        timeline, centres = self.units.timeline, self.units.centres if self._curves else None
+        return Way(self.flow, timeline, centres) if timeline else None
 
     @torch.no_grad()
     def sampler(self, nfe: int | None = None, solver: str | None = None) -> Chosen:
@@ -83,20 +90,9 @@ class TrainedFlow(nn.Module):
         known, x0 = self.units.conditions, self.source(FITTED_POINTS, seed=1)
         given = None if known is None else draw_rows(known, len(x0), stream("conditions"))
         start = Draw(x0, given).to(next(self.parameters()).device)
-        if self.units.timeline and sampler.is_fitted:
-            start = self._starts_of_legs(start)
+        if (way := self.way) and sampler.is_fitted:
+            start = _starts_of_legs(way, start)
         return Fitter(flow, start).fit(sampler, nfe)
-
-    def _starts_of_legs(self, cells: Draw) -> Draw:
-        """From cells of the first time: a share of them at the start of each leg."""
-        timeline = self.units.timeline
-        assert timeline
-        starts, many = [], SAMPLING["many"]
-        for leg, time in enumerate(timeline.times[:-1]):
-            some = cells[leg :: len(timeline.times) - 1]
-            x = travel(self.flow, timeline, some, timeline.times[0], time, many)
-            starts.append(Draw(x, timeline.leg_class(leg, classes_of(some))))
-        return concatenate(starts)
 
     def _sampler_named(self, spec: str) -> Sampler:
         first, *others = resolve(spec, "sampler", self._registry)
@@ -112,15 +108,9 @@ class TrainedFlow(nn.Module):
         step: float | Tensor | None = None,
     ) -> Tensor:
         """The velocity. A few-step model also gives its mean over a `step`."""
-        if not (timeline := self.units.timeline):
-            return self.model(x, t, step, self.encode_condition(condition, len(x)))
-        times = torch.tensor(timeline.times, dtype=torch.float64, device=x.device)
-        t = torch.as_tensor(t, dtype=torch.float64, device=x.device).reshape(-1).expand(len(x))
-        leg = torch.searchsorted(times[1:-1], t.contiguous(), right=True)
-        length = times.diff()[leg]
-        step = None if step is None else torch.as_tensor(step).to(t).reshape(-1) / length
-        given = timeline.leg_class(leg, classes_of(self._cells(x, condition)))
-        return self.model(x, (t - times[leg]) / length, step, given) / length[:, None].to(x)
+        if way := self.way:
+            return way.velocity(self._cells(x, condition), t, step)
+        return self.model(x, t, step, self.encode_condition(condition, len(x)))
 
     @torch.no_grad()
     def sample(
@@ -138,14 +128,15 @@ class TrainedFlow(nn.Module):
         A time course leads from `start` to `time`, by default its ends, in `nfe` calls a leg.
         """
         cells, chosen = self._cells(x0, condition), self.sampler(nfe, solver)
-        if not (timeline := self.units.timeline):
+        if not (way := self.way):
             require_course(False, start, time)
             return self.flow.sample(cells, chosen)[0].points
+        timeline = way.timeline
         first = timeline.times[0] if start is None else timeline.time_of(start)
         last = timeline.times[-1] if time is None else timeline.time_of(time)
-        if not can_travel(self.flow, timeline, first, last):
+        if not way.leads(first, last):
             raise InputError(ONLY_FORWARD.format(self.method))
-        return travel(self.flow, timeline, cells, first, last, nfe or self.nfe, chosen)
+        return way.move(cells, first, last, nfe or self.nfe, chosen)
 
     def _cells(self, x: Tensor, condition: Any) -> Draw:
         if condition is None and self.units.timeline and self.units.timeline.classes:
@@ -237,6 +228,16 @@ def require_course(is_course: bool, *times: Any) -> None:
             "This flow is no time course, so it takes no time. Train one with --by COLUMN, and "
             "with no source or target value."
         )
+
+
+def _starts_of_legs(way: Way, cells: Draw) -> Draw:
+    """From cells of the first time: a share of them at the start of each leg."""
+    starts, times = [], way.timeline.times
+    for leg, time in enumerate(times[:-1]):
+        some = cells[leg :: len(times) - 1]
+        x = way.move(some, times[0], time, SAMPLING["many"])
+        starts.append(Draw(x, way.timeline.leg_class(leg, classes_of(some))))
+    return concatenate(starts)
 
 
 def _stored(choice: Choice) -> TrainingState:

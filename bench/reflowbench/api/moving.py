@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reflowbench.api.choosing import say
-from reflowbench.api.load import ONLY_FORWARD, TrainedFlow
+from reflowbench.api.load import ONLY_FORWARD
 from reflowbench.dataio.read import unused_name
 from reflowbench.dataio.table import as_text
-from reflowbench.dataio.timeline import Timeline
 from reflowbench.errors import InputError
 from reflowbench.estimators.draw import Draw
 from reflowbench.training.flow import Chosen
-from reflowbench.training.travel import can_travel, travel
+from reflowbench.training.way import Way
 
 STOPS_A_LEG = 8
 
@@ -28,17 +27,15 @@ STOPS_A_LEG = 8
 class Journey:
     """`starts` has each cell's own time, and `stops` the times at which all cells are wanted."""
 
-    trained: TrainedFlow
-    timeline: Timeline
+    way: Way
     starts: NDArray[np.float64]
     stops: Sequence[float]
 
     @classmethod
     def of(
-        cls, trained: TrainedFlow, count: int, carried: pd.DataFrame | None, time: Any, paths: bool
+        cls, way: Way, count: int, carried: pd.DataFrame | None, time: Any, paths: bool
     ) -> "Journey":
-        timeline = trained.units.timeline
-        assert timeline
+        timeline = way.timeline
         end = timeline.times[-1] if time is None else timeline.time_of(time)
         starts = np.full(count, timeline.times[0])
         if carried is not None and timeline.name in carried:
@@ -49,15 +46,15 @@ class Journey:
         legs = (np.linspace(*leg, STOPS_A_LEG + 1) for leg in pairwise(timeline.times))
         first, last = min(starts.min(), end), max(starts.min(), end)
         inner = [float(t) for t in np.unique(np.concatenate([*legs])) if first < t < last]
-        return cls(trained, timeline, starts, sorted({first, *inner, last}) if paths else [end])
+        return cls(way, starts, sorted({first, *inner, last}) if paths else [end])
 
-    def stranded(self) -> NDArray[np.bool_]:
+    def stranded(self, method: str) -> NDArray[np.bool_]:
         """The cells that a flow with no velocity cannot take to every stop."""
-        flow, why = self.trained.flow, ONLY_FORWARD.format(self.trained.method)
+        why = ONLY_FORWARD.format(method)
         able = [
             start
             for start in np.unique(self.starts)
-            if all(can_travel(flow, self.timeline, start, stop) for stop in self.stops)
+            if all(self.way.leads(start, stop) for stop in self.stops)
         ]
         stranded = ~np.isin(self.starts, able)
         if stranded.all():
@@ -68,18 +65,17 @@ class Journey:
 
     def positions(self, cells: Draw, rows: slice, nfe: int, chosen: Chosen | None) -> list[Tensor]:
         """Those of these rows at each stop. A stranded cell stays where it is."""
-        flow = self.trained.flow
         found = [cells.points.clone() for _ in self.stops]
         for start in np.unique(self.starts[rows]).tolist():
             own = torch.from_numpy(self.starts[rows] == start)
             for points, stop in zip(found, self.stops, strict=True):
-                if can_travel(flow, self.timeline, start, stop):
-                    points[own] = travel(flow, self.timeline, cells[own], start, stop, nfe, chosen)
+                if self.way.leads(start, stop):
+                    points[own] = self.way.move(cells[own], start, stop, nfe, chosen)
         return found
 
     def stamped(self, carried: pd.DataFrame | None, paths: bool) -> pd.DataFrame | None:
         """A row's time column says where it is now, and another where it came from."""
-        name = self.timeline.name
+        name = self.way.timeline.name
         if carried is not None and name in carried:
             carried = carried.rename(columns={name: unused_name(f"from_{name}", carried.columns)})
         if paths:

@@ -5,6 +5,7 @@ from typing import Any
 
 from reflowbench.api.choosing import say
 from reflowbench.core.terms import INDEPENDENT
+from reflowbench.dataio.timeline import FEWEST_TIMES
 from reflowbench.errors import InputError
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.dataset import Dataset
@@ -12,6 +13,8 @@ from reflowbench.plugins.registry import Registry
 from reflowbench.study.plan import Plan
 from reflowbench.study.study import Study, validated
 from reflowbench.training.protocol import DEFAULT_STEPS
+
+CURVED = "curved(base=exact_ot(batch=256))"
 
 
 class Question:
@@ -32,6 +35,9 @@ class Question:
         self.dataset, self.plugins = dataset, given.plugins
         self.training = {} if network is None else {"network": network}
         self.own = given.methods or added("method")
+        # Without one time, a shorter course has too few left to show a curve.
+        course = dataset.time_course
+        self.for_the_data = [CURVED] if course and len(course.rows) > FEWEST_TIMES else []
         plan = Plan(self.study([INDEPENDENT], 1, DEFAULT_STEPS))
         for skipped in plan.skipped:
             raise InputError("{method} cannot be run on these data: {reason}.".format(**skipped))

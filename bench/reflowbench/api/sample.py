@@ -24,7 +24,7 @@ from reflowbench.evaluation.coupling import condition_dependence
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.sampler import Stepping
 from reflowbench.samplers.runge_kutta import Euler
-from reflowbench.training.travel import classes_of
+from reflowbench.training.way import classes_of
 
 DEFAULT_COUNT, SHEET_COUNT = 1000, 64
 ADAPTIVE = "dopri5"
@@ -72,9 +72,8 @@ def sample(
     if out and (ending := Path(out).suffix.lower()) in PICTURES:
         require_pictures(trained.table_codec)
         n = SHEET_COUNT if n is None and source is None and ending == SHEET else n
-    timeline = trained.units.timeline
-    require_course(bool(timeline), time)
-    if timeline and solver == ADAPTIVE:
+    require_course(bool(way := trained.way), time)
+    if way and solver == ADAPTIVE:
         raise InputError(f"A time course takes a sampler with a number of calls, not {solver}.")
     if flow.has_own_sampler and (trajectories or solver == ADAPTIVE):
         raise InputError(f"{trained.method} has its own sampler, which has no paths to follow.")
@@ -96,15 +95,15 @@ def sample(
         start, carried, strange = _own_rows(trained, source, layout)
     else:
         raise InputError("Give n or source, not both: every row of the source is moved.")
-    if condition is None and start.condition is not None and not timeline:
+    if condition is None and start.condition is not None and not way:
         _require_independent(
             start.points, as_vectors(start.condition, trained.model.inputs.conditions)
         )
     start = _with_conditions(trained, start, condition, noise_seed)
-    journey = timeline and Journey.of(trained, len(start), carried, time, trajectories)
+    journey = way and Journey.of(way, len(start), carried, time, trajectories)
     if journey:
         times, carried = list(journey.stops), journey.stamped(carried, trajectories)
-        strange = journey.stranded() | (False if strange is None else strange)
+        strange = journey.stranded(trained.method) | (False if strange is None else strange)
 
     def decoded(z: torch.Tensor, exact: bool = True) -> NDArray[Any]:
         if not z.isfinite().all():

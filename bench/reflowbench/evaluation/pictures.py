@@ -12,7 +12,7 @@ from reflowbench.estimators.robust import leading_axes, tamed
 from reflowbench.evaluation.prediction import in_units
 from reflowbench.evaluation.trial import Trial
 from reflowbench.plugins.course import Course
-from reflowbench.training.travel import travel
+from reflowbench.training.way import Way
 
 PATHS, POINTS, IMAGES, COLUMNS = 48, 300, 12, 64
 FRAMES, FRAMES_A_LEG = 17, 4
@@ -52,15 +52,12 @@ def pictures(trial: Trial) -> dict[str, Tensor]:
 def _along_course(trial: Trial, course: Course) -> dict[str, Tensor]:
     """Held-out cells of the first time on their way to the last, and real cells of each time."""
     dataset, timeline, rng = trial.yardstick.dataset, course.timeline, stream("picture")
-    first = [split["heldout"][:].points for split in course.rows[0]]
-    classes = torch.repeat_interleave(torch.tensor([*map(len, first)]))
-    cells = Draw(torch.cat(first), classes).resample(min(PATHS, len(classes)), rng)
-    cells = cells.to(trial.yardstick.device)
+    cells, way = course.first_cells()[:PATHS].to(trial.yardstick.device), Way.of(trial.flow, course)
     frames = [cells.points]
     for start, end in pairwise(timeline.times):
         stops = [start + (end - start) * i / FRAMES_A_LEG for i in range(1, FRAMES_A_LEG)]
         here, many = Draw(frames[-1], cells.condition), SAMPLING["many"]
-        frames += [travel(trial.flow, timeline, here, start, t, many) for t in (*stops, end)]
+        frames += [way.move(here, start, t, many) for t in (*stops, end)]
     rows = (torch.cat([split.rows()[:] for split in splits]) for splits in course.rows)
     real = [in_units(dataset, draw_rows(x, POINTS, rng)) for x in rows]
     paths = [in_units(dataset, x.cpu()) for x in frames]

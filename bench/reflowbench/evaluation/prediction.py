@@ -17,7 +17,7 @@ from reflowbench.estimators.wasserstein import optimal_plan, w1
 from reflowbench.plugins.course import WithoutTime
 from reflowbench.plugins.dataset import Dataset, Split
 from reflowbench.training.flow import Flow
-from reflowbench.training.travel import travel
+from reflowbench.training.way import Way, bend
 
 # Of one time and class. Exact transport between more would take longer than training.
 MOST_ROWS = 2048
@@ -42,18 +42,23 @@ class _Class:
         scores = {LEFT_OUT_W1: w1(self._in_units(moved), self._in_units(self.real))}
         return scores | {LEFT_OUT_SCORE: score} | self._error(moved, origins)
 
-    def baselines(self) -> dict[str, Scores]:
+    def baselines(self, curve: Tensor) -> dict[str, Scores]:
         rows, columns, mass = optimal_plan(*map(self._in_units, (self.before, self.after)))
         share = (self.time - self.start) / (self.end - self.start)
         lines = self.before[rows].lerp(self.after[columns], share)
         # The score and the true error take equal points, so lines are drawn by their mass.
         count = max(len(self.before), len(self.after))
         drawn = torch.searchsorted(mass.cumsum(0), (torch.arange(count).double() + 0.5) / count)
-        exact = w1(self._in_units(lines), self._in_units(self.real), mass)
+
+        def along(points: Tensor) -> Scores:
+            exact = w1(self._in_units(points), self._in_units(self.real), mass)
+            return self.judge(points[drawn], rows[drawn]) | {LEFT_OUT_W1: exact}
+
         floor = w1(*self._in_units(self.real).chunk(2))
         return {
             "unmoved": self.judge(self.before),
-            "lines": self.judge(lines[drawn], rows[drawn]) | {LEFT_OUT_W1: exact},
+            "lines": along(lines),
+            "curved": along(lines + curve),
             "floor": {LEFT_OUT_W1: floor, LEFT_OUT_SCORE: self._scorer.floor(self._summary)},
         }
 
@@ -85,7 +90,8 @@ class Prediction:
     def __init__(self, fold: WithoutTime) -> None:
         course, index = fold.whole.time_course, fold.index
         assert course
-        self._timeline, around = course.timeline.without(index), slice(index - 1, index + 2)
+        assert fold.time_course
+        self._known, around = fold.time_course, slice(index - 1, index + 2)
         start, time, end = course.timeline.times[around]
         self._where = Measurement("", 0, t=time, part=course.timeline.labels[index])
         self._classes = [
@@ -112,11 +118,13 @@ class Prediction:
     def _moved(self, flow: Flow, label: int, nfe: int, device: torch.device) -> Tensor:
         own = self._classes[label]
         cells = Draw(own.before, torch.full((len(own.before),), label)).to(device)
-        return travel(flow, self._timeline, cells, own.start, own.time, nfe).cpu()
+        return Way.of(flow, self._known).move(cells, own.start, own.time, nfe).cpu()
 
     @cached_property
     def _baselines(self) -> list[Measurement]:
-        found = [own.baselines() for own in self._classes]
+        time = torch.tensor([self._where.t], dtype=torch.float64)
+        (curves,) = bend(self._known.timeline, self._known.centres, time)
+        found = [own.baselines(curve) for own, curve in zip(self._classes, curves, strict=True)]
         return [
             row
             for name in found[0]

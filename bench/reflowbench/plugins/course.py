@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 
 from reflowbench.dataio.timeline import FEWEST_TIMES, Timeline
 from reflowbench.errors import InputError
+from reflowbench.estimators.draw import Draw
+from reflowbench.estimators.robust import tamed
 from reflowbench.plugins.dataset import PARTS, Dataset, FiniteDataset, Split
 
 
@@ -30,6 +32,16 @@ class Course:
             )
         timeline = Timeline("time", tuple(f"{t:g}" for t in times), tuple(map(float, times)))
         return cls(timeline, tuple((Split.at_random(points[t], heldout),) for t in times))
+
+    @cached_property
+    def centres(self) -> Tensor:
+        """The mean of the training rows, (times, classes, d)."""
+        means = [tamed(split["train"][:].points).mean(0) for own in self.rows for split in own]
+        return torch.stack(means).unflatten(0, (len(self.rows), -1))
+
+    def first_cells(self) -> Draw:
+        """Those of the first time with their classes, the held-out ones first."""
+        return _interleaved([split.rows()[:] for split in self.rows[0]])
 
     def legs(self) -> tuple[Split, Split]:
         """The rows that start a leg and those that end one, with the leg as their class."""
@@ -63,15 +75,15 @@ def left_out_in_turn(dataset: Dataset) -> list[WithoutTime]:
 
 
 def _joined(times: Sequence[Sequence[Split]]) -> Split:
-    """Evenly interleaved, so that every fold of a part holds all legs in their usual shares."""
-    points, classes = {}, {}
-    for part in PARTS:
-        pools = [split[part][:].points for splits in times for split in splits]
-        order = torch.cat([(torch.arange(len(x)) + 0.5) / len(x) for x in pools]).argsort(
-            stable=True
-        )
-        points[part] = torch.cat(pools)[order]
-        classes[part] = torch.repeat_interleave(torch.tensor([*map(len, pools)]))[order]
-    train, validation, heldout = PARTS
-    condition = Split(classes[train], classes[heldout], classes[validation])
-    return Split(points[train], points[heldout], points[validation], condition)
+    train, validation, heldout = (
+        _interleaved([split[part][:].points for own in times for split in own]) for part in PARTS
+    )
+    classes: list[Any] = [rows.condition for rows in (train, heldout, validation)]
+    return Split(train.points, heldout.points, validation.points, Split(*classes))
+
+
+def _interleaved(by_class: list[Tensor]) -> Draw:
+    """Evenly, so that any stretch of the rows holds all classes in their usual shares."""
+    places = torch.cat([(torch.arange(len(x)) + 0.5) / len(x) for x in by_class])
+    classes = torch.repeat_interleave(torch.tensor([*map(len, by_class)]))
+    return Draw(torch.cat(by_class), classes)[places.argsort(stable=True)]

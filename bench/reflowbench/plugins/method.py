@@ -136,6 +136,8 @@ class Method(Plugin):
     """Whether `loss` and `generate` tell the model the length of its step."""
     learns_velocity: ClassVar[bool] = False
     """Whether a model with a loss and a sampler of its own still gives the velocity at step 0."""
+    curves: ClassVar[bool] = False
+    """Whether, on a time course, its paths bend along a smooth curve through the times' means."""
     prepares_on_sample: ClassVar[bool] = False
     """Whether, of a set of pictures, a few thousand are enough for `prepare`."""
     approach: ClassVar[str | None] = None

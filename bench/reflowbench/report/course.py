@@ -7,7 +7,12 @@ from reflowbench.report.words import listed, number
 from reflowbench.verdicts.rule import Verdict
 from reflowbench.verdicts.runs import Case, Key
 
-BASELINES = {"lines": "straight lines of exact OT", "unmoved": "unmoved cells", "floor": "floor"}
+BASELINES = {
+    "lines": "straight lines of exact OT",
+    "curved": "the same lines, curved",
+    "unmoved": "unmoved cells",
+    "floor": "floor",
+}
 
 
 def left_out_times(case: Case) -> dict[str, Key]:
@@ -19,7 +24,7 @@ def left_out_times(case: Case) -> dict[str, Key]:
 
 
 def scale(case: Case) -> str:
-    lines, unmoved, floor = (number(case.level(LEFT_OUT_W1, end)) for end in BASELINES)
+    lines, _, unmoved, floor = (number(case.level(LEFT_OUT_W1, end)) for end in BASELINES)
     times = left_out_times(case)
     return (
         f"Methods are judged by predicting {listed(times)}, "
@@ -44,6 +49,8 @@ def notes(verdict: Verdict) -> Iterator[str]:
             f"No flow beats straight lines of exact OT: they have W1 {number(lines)}, and the best "
             f"flow {number(best)}{close}."
         )
+    if (curved := case.level(LEFT_OUT_W1, "curved")) < min(best, lines - verdict.margin):
+        yield f"Those lines have {number(curved)} if they are curved, still with no training."
     if best >= unmoved:
         yield (
             f"No flow does better than leaving the cells unmoved ({number(unmoved)}). Do not read "

@@ -12,7 +12,7 @@ COLUMNS = (
     *("dataset", "dim", "training", "nfe", "outcome", "verdict", "use", "approach", "steps"),
     *("sampler", "calls", "score", "score_floor", "score_gaussian", "margin", CLASSIFIER),
     *("seconds", "budget", "seeds", "how_sure", "lead_changes", "flags", "provisional", "notes"),
-    *("next_step", "w1", "w1_lines", "w1_unmoved", "w1_floor", "beats_lines"),
+    *("next_step", "w1", "w1_lines", "w1_curved", "w1_unmoved", "w1_floor", "beats_lines"),
 )
 
 

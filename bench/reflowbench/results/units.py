@@ -32,6 +32,7 @@ class Units:
     """The options that pick a file's source rows."""
     timeline: Timeline | None = None
     """That of a time course. Its `sources` are its first time's, and `conditions` their classes."""
+    centres: Tensor | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Units":
@@ -39,13 +40,11 @@ class Units:
         if str(dataset.values().get("target"))[-len(ENDING) :].lower() == ENDING:
             reading["h5ad_array"] = dataset.values().get("array")
         if course := dataset.time_course:
-            first = [split.rows()[:] for split in course.rows[0]]
-            classes = torch.repeat_interleave(torch.tensor([*map(len, first)]))
-            # Interleaved, so that the first few rows are of every class.
-            order = torch.cat([torch.arange(len(x)) / len(x) for x in first]).argsort(stable=True)
-            known = classes[order] if course.timeline.classes else None
-            starts = torch.cat(first)[order]
-            return cls(dataset.codec(), False, starts, known, reading, course.timeline)
+            first, timeline = course.first_cells(), course.timeline
+            known = first.condition if timeline.classes else None
+            return cls(
+                dataset.codec(), False, first.points, known, reading, timeline, course.centres
+            )
         split = splits_of(dataset)[0]
         rows = split.rows()[:] if split else None
         noise = not split and type(dataset).source in (Dataset.source, FiniteDataset.source)
@@ -70,6 +69,6 @@ class Units:
         text = json.dumps(facts | {"codec": self.codec and self.codec.to_dict()})
         # As a tensor: the maps of a wide table would not fit in the file's header.
         tensors = {"facts": torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
-        rows = {"sources": self.sources, "conditions": self.conditions}
+        rows = {"sources": self.sources, "conditions": self.conditions, "centres": self.centres}
         tensors |= {name: x.contiguous() for name, x in rows.items() if x is not None}
         store.put("data", key, safetensors.torch.save(tensors, {"holds": "units"}))

@@ -87,6 +87,7 @@ def flow_entry(run: PlannedRun) -> dict[str, Any]:
         "key": run.training_key,
         "spec": spec_of(stage.method, complete=True),
         "own_sampler": defines(stage.method, "generate"),
+        "curves": stage.method.curves,
         "network": network_spec(stage.network, complete=True),
         "inputs": asdict(stage.inputs),
     }

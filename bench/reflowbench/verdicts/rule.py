@@ -139,7 +139,11 @@ class Verdict:
     def use(self) -> Run:
         """The cheapest that will do, or else the best score that the second judge lets stand."""
         if self.good:
-            return min(self.winners or self.good, key=lambda run: (run.price, self.score(run)))
+            runs = self.winners or self.good
+            if self.case.is_course:
+                # Only a flow with paths can take cells back, or on from between two times.
+                runs = [run for run in runs if run.by_seed("straightness")] or runs
+            return min(runs, key=lambda run: (run.price, self.score(run)))
 
         def is_rejected(run: Run) -> bool:
             second = self.margins.keys() - {self.case.judge}

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import seaborn as sns
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex
 
 from reflowbench.core.terms import CHOSEN, LEFT_OUT_W1, SAMPLING
 from reflowbench.report.course import left_out_times
@@ -47,7 +48,7 @@ def paths_over_cells(results: Results, case: Case, shown: Shown) -> Iterator[Fig
     if not (flows := {label: own for label, own in stored.items() if "course_paths" in own}):
         return
     cells, timeline = next(iter(flows.values()))["course_cells"], case.about["timeline"]
-    colours = sns.color_palette("viridis", len(cells)).as_hex()
+    colours = [*map(to_hex, colormaps["plasma"](np.linspace(0, 0.87, len(cells))))]
     names = (f"{timeline['name']} {label}" for label in timeline["labels"])
     legend = {name: Look(colour, "o") for name, colour in zip(names, colours, strict=True)}
     across = 2 if len(flows) == 4 else min(len(flows), 3)

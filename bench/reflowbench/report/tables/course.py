@@ -29,9 +29,10 @@ def prediction_table(cases: Sequence[Case]) -> Table | None:
     caption = (
         "A flow that never saw a time moves the cells of the time before to it, under its chosen "
         "sampler. W1 is their mean distance from the real cells under the best matching, in the "
-        "data's own units unless those have gaps or categories. The floor's W1 is between two "
-        "halves of the real cells, and so is somewhat high. A true error is the mean distance from "
-        "where each cell really is. Lower is better, and ± is a 95% interval over seeds."
+        "data's own units unless those have gaps or categories. Curved lines follow a smooth "
+        "curve through the other times' means. The floor's W1 is between two halves of the real "
+        "cells, and so is somewhat high. A true error is the mean distance from where each cell "
+        "really is. Lower is better, and ± is a 95% interval over seeds."
     )
     every = (row for case in cases if case.is_course for row in rows(case))
     return table("prediction", "Predicting the times that were left out", caption, every)
