@@ -49,7 +49,7 @@ class WFlow(Method):
         ours = self.cost.embed(grouped(self.generate(model, pairs.x0, 1)), ctx.state)
         with torch.no_grad():
             # From the sources of another group, under this group's conditions.
-            second = self.generate(model, pairs.x0.roll(size, 0), 1)
+            second = self.generate(model, ctx.other_sources(pairs, size), 1)
             real, own = (self.cost.embed(grouped(x), ctx.state) for x in (pairs.x1, second))
             given = None if pairs.condition is None else grouped(_vectors(pairs.condition))
             move = self._move(ours, real, own, given, ctx)

@@ -53,6 +53,8 @@ def test_an_unclear_request_is_refused(trained, tmp_path):
         rb.sample(trained, method="exact_ot")
     with pytest.raises(StoreError, match="seed 9"):
         rb.sample(trained, method="independent", seed=9)
+    with pytest.raises(InputError, match="no time course"):
+        rb.sample(trained, method="independent", time=0.5)
     with pytest.raises(InputError, match="starts from noise"):
         rb.sample(trained, method="independent", source=tmp_path / "points.csv")
 

@@ -62,11 +62,17 @@ def by_class(
     sides = [side.keeping(told.with_class(side.rows), "with no class", notes) for side in sides]
     classes, labels = told.classes(np.concatenate([side.rows for side in sides]), notes)
     own = np.split(labels, np.cumsum([len(side.rows) for side in sides[:-1]]))
-    return replace(timeline, classes=classes), [
+    parts = [
         _part(side, side.rows[of_rows == i], f"and {name} = {label}")
         for side, of_rows in zip(sides, own, strict=True)
         for i, label in enumerate(classes)
     ]
+    for part in (part for part in parts if len(part.rows) < MIN_ROWS):
+        raise InputError(
+            f"{part.name} has {len(part.rows)} rows. A course pairs rows within their class, so "
+            f"each class needs {MIN_ROWS} at every time."
+        )
+    return replace(timeline, classes=classes), parts
 
 
 def restating_time(sides: list[Floats]) -> list[int]:

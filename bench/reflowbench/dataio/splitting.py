@@ -64,8 +64,16 @@ def split_groups(
     """As `split_rows`, from each row's group on each side. The rows of a group stay together."""
     keys = [_mix(groups.astype(np.uint64)) for groups in sides]
     distinct, counts = np.unique(np.concatenate(keys), return_counts=True)
-    middles = (counts.cumsum() - counts / 2) / counts.sum()
-    part_of = np.searchsorted([heldout, heldout + validation], middles)
+    part_of = np.empty(len(distinct), np.intp)
+    for alike in _strata(distinct, keys):
+        middles = (counts[alike].cumsum() - counts[alike] / 2) / counts[alike].sum()
+        part = np.searchsorted([heldout, heldout + validation], middles)
+        if len(sides) > 2 and len(part) >= 3:
+            # A time often has just a few replicates, and each part needs one.
+            held = min(max((part == 0).sum(), 1), len(part) - 2)
+            chosen = min(max((part <= 1).sum(), held + 1), len(part) - 1)
+            part = np.searchsorted([held, chosen], np.arange(len(part)), side="right")
+        part_of[alike] = part
     found = []
     for own in keys:
         # Group by group, so that the folds of a part are as far apart as the parts are.
@@ -73,6 +81,16 @@ def split_groups(
         part = part_of[distinct.searchsorted(own[order])]
         found.append((order[part == 2], order[part == 1], order[part == 0]))
     return found
+
+
+def _strata(groups: Keys, sides: list[Keys]) -> list[Rows]:
+    """On a time course, the groups that occur on the same sides, where there are three or more."""
+    if len(sides) <= 2:
+        return [np.arange(len(groups))]
+    occurs = np.column_stack([np.isin(groups, own) for own in sides])
+    _, each, sizes = np.unique(occurs, axis=0, return_inverse=True, return_counts=True)
+    each = np.where(sizes[each] >= 3, each, -1)
+    return [np.flatnonzero(each == stratum) for stratum in np.unique(each)]
 
 
 def row_keys(points: NDArray[Any]) -> Keys:

@@ -51,18 +51,22 @@ class Timeline:
         legs = []
         for leg, (first, last) in enumerate(pairwise(self.times)):
             a, b = (min(max((time - first) / (last - first), 0.0), 1.0) for time in (start, end))
-            legs += [(leg, a, b)] * (a != b)
+            if a != b:
+                legs.append((leg, float(a), float(b)))
         return legs if start < end else legs[::-1]
 
-    def time_of(self, value: object) -> float:
-        """A number, or a label that is written like the course's own."""
+    def find(self, value: object) -> float:
+        """A number, or a label that is written like the course's own. NaN beyond its ends."""
         text = str(value).strip()
         alike = times_in([*self.labels, text])
         time = alike[-1] if alike[:-1] == list(self.times) else math.nan
         time = times_in([text, "0"])[0] if math.isnan(time) else time
-        if not self.times[0] <= time <= self.times[-1]:
+        return time if self.times[0] <= time <= self.times[-1] else math.nan
+
+    def time_of(self, value: object) -> float:
+        if math.isnan(time := self.find(value)):
             raise InputError(
-                f"{self.name} = {text!r} is no time within the course, which has "
+                f"{self.name} = {str(value)!r} is no time within the course, which has "
                 f"{listing(self.labels)}. The flow knows nothing beyond its ends."
             )
         return time

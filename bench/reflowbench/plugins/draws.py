@@ -162,9 +162,12 @@ class TrainingView:
 
         starts = cache(partial(source_rows, dataset, "train"))
 
+        def sources_of(classes: Tensor, rng: torch.Generator) -> Tensor:
+            return of_classes(starts(), classes.cpu(), _on_host(rng)).to(rng.device)
+
         def source(n: int, rng: torch.Generator) -> Tensor:
             if label is not None and has_source_classes(dataset):
-                return of_classes(starts(), torch.full((n,), label), _on_host(rng)).to(rng.device)
+                return sources_of(torch.full((n,), label), rng)
             return draw_source(dataset, "train", n, _on_host(rng)).to(rng.device)
 
         def target(n: int, rng: torch.Generator) -> Tensor:
@@ -174,6 +177,7 @@ class TrainingView:
             return draw(n, _on_host(rng)).points.to(rng.device)
 
         self._attribute, self.source, self.target = attribute, source, target
+        self.sources_of = sources_of if has_source_classes(dataset) else None
 
     def __getattr__(self, name: str) -> Any:
         return self._attribute(name)

@@ -72,6 +72,15 @@ class Context:
             return x0, x1
         return with_conditions(x0, x1, self.condition.view(*x1.shape[:2], -1))
 
+    def other_sources(self, pairs: "Pairs", shift: int) -> Tensor:
+        """In `loss`, another source for each pair's condition: that of `shift` rows before.
+
+        On a time course that one may be of another leg, so fresh ones are drawn instead.
+        """
+        if sources_of := getattr(self.dataset, "sources_of", None):
+            return sources_of(pairs.condition, self.rng)
+        return pairs.x0.roll(shift, 0)
+
     def record(self, name: str, value: float | Tensor) -> None:
         """Keep a diagnostic, one number or several. Its mean over training becomes a metric."""
         values = torch.as_tensor(value, dtype=torch.float64).detach().cpu().reshape(-1, 1)
