@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.timing import Row, best_time
 from reflowbench.dataio.prepare import prepare
-from reflowbench.dataio.read import read
+from reflowbench.dataio.read import read, read_rows
 
 SMALL, TALL, WIDE, LONG = (2000, 100), (20000, 100), (200, 10000), (200000, 10)
 # How each dialect is written, which is also how pandas is told to read it.
@@ -43,8 +43,26 @@ def against_pandas(path, work, **dialect):
     return Row(work, "pandas.read_csv", ours, theirs, target=None)
 
 
+def million_rows(folder):
+    """Five columns each of fractions, whole numbers and labels."""
+    rng, shape, path = np.random.default_rng(0), (10**6, 5), Path(folder, "million.csv")
+    labels = np.array([f"label {i}" for i in range(10)])[rng.integers(10, size=shape)]
+    parts = rng.normal(size=shape).round(4), rng.poisson(40, shape), labels
+    frame = pd.concat(map(pd.DataFrame, parts), axis=1, ignore_index=True).add_prefix("x")
+    frame.to_csv(path, index=False)
+    theirs = seconds(pd.read_csv, path)
+    work = f"{size(frame.shape)} with text"
+    yield Row(
+        f"read {work}", "pandas.read_csv", seconds(read_rows, path, "target", []), theirs, 0.5
+    )
+    yield Row(
+        f"also split and encode {work}", "pandas.read_csv", seconds(prepare, path), theirs, None
+    )
+
+
 def readers():
     with tempfile.TemporaryDirectory() as folder:
+        yield from million_rows(folder)
         paths = {shape: write(folder, shape) for shape in (SMALL, TALL, WIDE, LONG)}
         for shape, path in paths.items():
             yield against_pandas(path, f"read a CSV, {size(shape)}")

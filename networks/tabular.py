@@ -29,6 +29,9 @@ BOUND = 4.0
 BLUR = 0.01
 # A one-step model must pick a category from the noise alone, which takes steep logits.
 LOGIT_GAIN = 4.0
+# A wrong category is a far larger squared error than a blurred number, and would take up the
+# shared layers. They get this share of its gradient, as under a loss that weighs it less.
+CATEGORY_WEIGHT = 0.1
 # One-hot conditions add up to a constant, so their regression needs a ridge.
 RIDGE = 1e-3
 
@@ -46,6 +49,8 @@ class Tabular(Network):
     stackable: ClassVar[bool] = True
     default_optimiser: ClassVar[Optimiser] = "muon"
     default_time_density: ClassVar[TimeDensity] = "late"
+    # It goes on learning detail long after the score is at its floor, where noise would choose.
+    keeps_latest: ClassVar[bool] = True
 
     def settings(self, inputs: Inputs) -> dict[str, object]:
         return {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}
@@ -64,7 +69,9 @@ class Tabular(Network):
         return self.width or (64 if inputs.dim <= 4 and not inputs.conditions else 128)
 
     def _dropout(self, inputs: Inputs) -> float:
-        return dropout_for(inputs.rows) if self.dropout is None else self.dropout
+        # The more a condition says of a row, the sooner the row is memorised.
+        rows = inputs.rows and math.ceil(inputs.rows / max(inputs.conditions, 1))
+        return dropout_for(rows) if self.dropout is None else self.dropout
 
 
 class _Blocks(nn.Module):
@@ -208,6 +215,7 @@ class _Categories(nn.Module):
         evidence = torch.addcmul(self.prior, x, HOT * t * inverse_sd**2)
 
         def finish(hidden: Tensor) -> Tensor:
+            hidden = _Damped.apply(hidden) if self.training else hidden
             shift, sharpness = self.head(hidden).split(self.members.shape[::-1], 1)
             logits = evidence + shift + LOGIT_GAIN * (sharpness @ self.members) * x
             end = HOT * self._softmax(logits)
@@ -220,3 +228,25 @@ class _Categories(nn.Module):
         # An underflowing exp is many times slower.
         weights = (logits - top @ self.members).clamp_min(-30).exp()
         return weights / (weights @ self.members.T @ self.members)
+
+
+class _Damped(torch.autograd.Function):
+    """The identity, but for the gradient that it hands back."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor) -> Tensor:
+        return x.clone()
+
+    @staticmethod
+    def setup_context(*_: object) -> None:
+        pass
+
+    @staticmethod
+    def backward(_: object, gradient: Tensor) -> Tensor:
+        return CATEGORY_WEIGHT * gradient
+
+    @staticmethod
+    def jvp(_: object, tangent: Tensor) -> Tensor:
+        return tangent

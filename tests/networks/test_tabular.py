@@ -71,3 +71,30 @@ def test_it_is_the_default_for_tables_alone():
     values = np.random.default_rng(0).normal(size=(100, 2))
     given = (values, pd.DataFrame(values, columns=["a", "b"]))
     assert [rb.data(x).default_network() for x in given] == ["preconditioned", "tabular"]
+
+
+def test_training_weighs_categories_less_but_has_the_same_velocity_and_derivative(stage):
+    model = stage(dataset=linked(), network="tabular").model().module
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.1, generator=stream(0))
+    model.dropout, x, t = 0, torch.randn(9, 4, generator=stream(1)), torch.full((9, 1), 0.3)
+
+    def observed(training):
+        model.train(training)
+        along = torch.func.jvp(lambda x: model(x, t), (x,), (torch.ones_like(x),))
+        stacked = torch.vmap(model)(x[None], t[None])[0]
+        ends = stacked[:, 0].sum(), stacked[:, 3].sum()
+        return along, [torch.autograd.grad(y, model.first.bias, retain_graph=True)[0] for y in ends]
+
+    (ours, (label, number)), (plain, gradients) = observed(True), observed(False)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close([10 * label, number], gradients)
+
+
+@pytest.mark.slow
+def test_a_peak_too_fine_for_the_score_is_not_lost_to_an_early_snapshot(run_here):
+    out = run_here(datasets="gaussian_mixture", steps=2000).out
+    offsets = rb.sample(out, 4000, nfe=32, condition=[3, -2]) - [3, -2]
+    # Half of the posterior has sd 0.1, and the other half sd 1.
+    within = 1 - (np.exp(-(0.3**2) / 2) + np.exp(-(3**2) / 2)) / 2
+    assert (np.hypot(*offsets.T) < 0.3).mean() == pytest.approx(within, abs=0.15)

@@ -21,7 +21,7 @@ from reflowbench.errors import InputError
 
 Points = NDArray[np.float32]
 
-ROWS_AT_ONCE = 1 << 16
+VALUES_AT_ONCE, FEWEST_ROWS = 1 << 16, 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,7 @@ class Codec:
         rows = rows.reshape(-1, len(self.columns))
         points = np.empty((len(rows), self._width), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
-            for some in _blocks(len(rows)):
+            for some in _blocks(len(rows), self._width):
                 noise = None if keys is None else uniform_noise(keys[some], self._width)
                 for j, (column, at) in enumerate(self._places):
                     own, values = column.transform, column.filled(rows[some, j].astype(np.float64))
@@ -131,7 +131,7 @@ class Codec:
         points = points.reshape(-1, self._width)
         raw = np.empty((len(points), len(self.columns)))
         with np.errstate(over="ignore", invalid="ignore"):
-            for some in _blocks(len(points)):
+            for some in _blocks(len(points), self._width):
                 for j, (column, at) in enumerate(self._places):
                     raw[some, j] = column.transform.inverse(points[some, at].astype(float), exact)
         # A diverged sample must not pass for a valid one.
@@ -169,9 +169,10 @@ def as_rows(values: ArrayLike, shape: tuple[int, ...]) -> tuple[NDArray[Any], tu
     return array.reshape(-1, math.prod(shape)), array.shape[: -len(shape)]
 
 
-def _blocks(rows: int) -> Iterator[slice]:
-    """A few rows at a time, which bounds the memory of the steps between."""
-    return (slice(start, start + ROWS_AT_ONCE) for start in range(0, rows, ROWS_AT_ONCE))
+def _blocks(rows: int, width: int) -> Iterator[slice]:
+    """A few rows at a time, which stay in the cache while each of their columns is filled."""
+    size = max(VALUES_AT_ONCE // max(width, 1), FEWEST_ROWS)
+    return (slice(start, start + size) for start in range(0, rows, size))
 
 
 _TYPES = {

@@ -77,6 +77,8 @@ class Network(Plugin):
     default_optimiser: ClassVar[Optimiser] = "adamw"
     default_time_density: ClassVar[TimeDensity] = "uniform"
     """With the two above, what it is trained with unless the study says otherwise."""
+    keeps_latest: ClassVar[bool] = False
+    """Whether a run prefers the latest snapshot that copies no rows to the one that scores best."""
 
     def build(self, inputs: Inputs) -> nn.Module:
         """A fresh module. The harness seeds torch's global generator, here and for dropout."""

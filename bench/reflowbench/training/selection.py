@@ -1,5 +1,7 @@
 """The end of a stage: which snapshot is kept, and how it is sampled."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -15,6 +17,9 @@ from reflowbench.training.validation import Validator, make_scorer
 
 # A mere teacher is judged at the calls that it usually teaches with.
 TEACHING = (16,)
+# Where the latest is preferred: how near to the training rows its samples may lie, and the factor
+# by which an earlier one must score better.
+NEAREST, CLEARLY = 0.95, 0.7
 
 
 @torch.no_grad()
@@ -39,6 +44,12 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
     def scores(flow: Flow, samplers: dict[int, Chosen]) -> list[float]:
         return [validator.judge(flow, samplers[nfe]) for nfe in judged]
 
+    def distance(step: int) -> float:
+        # A student sees no row, so it can copy only what its teacher does.
+        flow, many = flow_at(step), max(judged)
+        chosen = Fitter(flow, validator.for_fitting).refit({many: samplers[many]})[many]
+        return 1 if stage.teacher() else validator.distance_ratio(flow, chosen)
+
     # Whatever these draw from the global generator, no other seed must feel.
     with seeded(stream("validation"), device), full_precision():
         scorer = make_scorer(stage.dataset, stage.features, device)
@@ -50,10 +61,25 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
             refitted = Fitter(flow, validator.for_fitting).refit({n: samplers[n] for n in judged})
             curve[step] = scores(flow, refitted)
         if snapshots and stage.may_overfit:
-            best = min(sorted(curve, reverse=True), key=lambda step: validator.badness(curve[step]))
+            badness = {step: validator.badness(curve[step]) for step in sorted(curve, reverse=True)}
+            if stage.network.keeps_latest:
+                latest = _latest_apart([*badness], distance)
+                badness = {step: own for step, own in badness.items() if step <= latest}
+                badness[latest] += len(judged) * math.log(CLEARLY)
+            best = min(badness, key=badness.__getitem__)
             if best != state.kept_step:
                 state.kept_step, state.weights, flow = best, snapshots[best], flow_at(best)
                 samplers = choose_samplers(flow, candidates, validator, ladder)
                 curve[best] = scores(flow, samplers)
     state.curve = [point._replace(scores=curve[point.step]) for point in state.curve]
     state.keep_samplers(samplers.values())
+
+
+def _latest_apart(steps: list[int], distance: Callable[[int], float]) -> int:
+    """The first of them whose samples keep their distance, or else the one that keeps the most."""
+    ratios = {}
+    for step in steps:
+        ratios[step] = distance(step)
+        if ratios[step] >= NEAREST:
+            break
+    return max(ratios, key=ratios.__getitem__)

@@ -10,6 +10,7 @@ from reflowbench.core.precision import full_precision
 from reflowbench.core.randomness import stream
 from reflowbench.estimators.draw import Draw
 from reflowbench.estimators.embedding import ROWS
+from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.estimators.score import Scorer
 from reflowbench.plugins.cost import Cost
 from reflowbench.plugins.dataset import Dataset
@@ -21,6 +22,7 @@ SAMPLES, PICTURES, REAL_ROWS = 1024, 256, 2048
 FEW = 4
 # Scores this close to the floor are all as good.
 INDIFFERENCE = 0.02
+REPEATED = 2e-3
 _latest: list[tuple[Dataset, Cost, torch.device, Scorer]] = []
 
 
@@ -63,7 +65,7 @@ class Validator:
         rng, self._scorer = stream(seed, "validation"), scorer
         device, count = scorer.training.points.device, _samples(dataset)
         real = distinct_targets(dataset, "validation", REAL_ROWS, rng)
-        self._real = scorer.summarise(real.to(device))
+        self._real, self._rows = scorer.summarise(real.to(device)), real.points.to(device)
         self._start = starting_points(dataset, "validation", count, rng).to(device)
         self.few, self.for_fitting = (
             self._start[: count // FEW],
@@ -82,6 +84,15 @@ class Validator:
         if chosen not in self._judged:
             self._judged[chosen] = self.score(flow.sample(self._start, chosen)[0])
         return self._judged[chosen]
+
+    @torch.no_grad()
+    def distance_ratio(self, flow: Flow, chosen: Chosen) -> float:
+        """The median distance to the nearest training row: the samples' over the real rows'."""
+        features, samples = self._scorer.features, flow.sample(self._start, chosen)[0].points
+        rows = features(self._scorer.training.points)
+        ours, theirs = (nearest_rows(features(x), rows)[0].median() for x in (samples, self._rows))
+        # Where most real rows repeat a training row, so may samples.
+        return float(ours / theirs) if theirs > REPEATED * rows.std(0).mean() else 1
 
     def badness(self, scores: list[float]) -> float:
         """Each sampling budget counts by its relative change, and a useless one not at all."""
