@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,14 @@ from scipy.linalg import sqrtm
 from scipy.spatial.transform import Rotation
 
 import reflowbench as rb
+from reflowbench.api.velocity import all_samplers
+from reflowbench.core.randomness import stream
+from reflowbench.estimators.draw import Draw
+from reflowbench.plugins.registry import Registry
 from reflowbench.study.plan import Plan
 from reflowbench.study.study import read_study
+from reflowbench.training.flow import Chosen
+from reflowbench.training.validation import make_scorer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -87,15 +94,34 @@ def test_the_tutorial_runs_and_ends_as_it_says(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", re.findall(r"^## ([a-z_]+)$", RECIPES.read_text(), re.MULTILINE))
-def test_a_recipe_works_after_the_setup_alone(method):
+def test_a_recipe_works_after_the_setup_alone_and_as_well_as_the_suite(method, stage, trained):
     script = {}
     for heading in ("Setup", method):
-        exec(BLOCK.search(RECIPES.read_text().partition(f"## {heading}\n")[2])[3], script)
+        code = BLOCK.search(RECIPES.read_text().partition(f"## {heading}\n")[2])[3]
+        exec(code, script)
     x = torch.view_as_complex(script["samples"].detach().contiguous())
     # Eight clusters of sd 1 on a ring of radius 5, in equal shares.
     assert (x.abs().mean(), x.abs().std()) == pytest.approx((5.1, 1), abs=0.5)
     shares = (x.angle() * 4 / torch.pi).round().remainder(8).long().bincount() / len(x)
     assert shares.tolist() == pytest.approx([1 / 8] * 8, abs=0.04)
+
+    # A recipe that ends with no `sample` takes one step of its own.
+    asked, cpu = re.search(r"nfe=(\d+)\)\n$", code), torch.device("cpu")
+    suite = stage(method, steps=1500, network="plain", equal="steps")
+    suite = replace(suite, samplers=all_samplers() if asked else suite.samplers)
+    flow, scorer = suite.flow(trained(suite), cpu), make_scorer(suite.dataset, suite.features, cpu)
+    chosen = flow.chosen(int(asked[1])) if asked else Chosen(None, 1)
+    real = scorer.summarise(Draw(suite.dataset.target(8192, stream("real"))))
+    ours = scorer.score(Draw(script["samples"].detach()), real).value
+    theirs = scorer.score(flow.sample(Draw(script["noise"]), chosen)[0], real).value
+    # Seeds of one method differ by a factor of two, and a verdict's margin is 0.02.
+    assert ours < max(theirs + 0.02, 2 * theirs)
+
+
+def test_every_method_that_can_be_recommended_has_a_recipe():
+    written = re.findall(r"^## ([a-z_]+)$", RECIPES.read_text(), re.MULTILINE)
+    # The references read the truth, and the recipe of `curved` is with the time courses.
+    assert set(Registry().names("method")) - set(written) == {"ideal", "oracle", "curved"}
 
 
 @pytest.mark.slow
