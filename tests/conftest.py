@@ -51,6 +51,7 @@ class InProcess:
 
     def __init__(self, device="cpu"):
         self.device, self.jobs, self.ended = device, [], []
+        self.gpus = int(device == "cuda")
 
     def free(self):
         return [] if self.ended else [self.device]

@@ -105,6 +105,9 @@ def compare(
         Option("-m", "--method", help="A method to add. [default: those of --plugin]"),
     ] = None,
     plugins: Plugins = None,
+    step_seconds: Annotated[
+        float | None, Option(help="The time of one step of your real model, to price pairing by.")
+    ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, as a,b,c.")] = None,
     drop: Annotated[str | None, Option(help="The columns to leave out.")] = None,
     by: Annotated[

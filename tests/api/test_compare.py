@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 
 import reflowbench as rb
-from reflowbench.api.compare import _free_folder, _pilot, _size
+from reflowbench.api.compare import _free_folder
 from reflowbench.api.question import Question
 from reflowbench.errors import InputError
 from reflowbench.plugins.scaffold import write_plugin
 from reflowbench.results.reader import read_results
 from reflowbench.study.plan import Plan
+from reflowbench.study.rungs import Rung
 
 
 @pytest.fixture
@@ -26,18 +27,9 @@ def table(tmp_path, monkeypatch):
     return "table.csv"
 
 
-@pytest.mark.parametrize("seconds", [15, 30, 60, 150, 600])
-def test_a_comparison_is_sized_to_its_budget_with_distil_and_the_users_methods(seconds):
-    pilot = pd.DataFrame({"steps": [100, 1100], "seconds_wall": [0.6, 1.6], "seconds_evaluate": 1})
-    size = _size(pilot, seconds, pictures=False, own=["mine", "other"])
-    spent = size["seeds"] * (len(size["methods"]) + 2) * (size["steps"] * 1e-3 + 1.5)
-    assert 0.7 * seconds < spent <= seconds
-    assert any(method.startswith("distil") for method in size["methods"])
-
-
 def test_two_files_of_one_name_keep_their_own_results(run_here, tmp_path, monkeypatch):
     def folder_of(path):
-        return _free_folder(_pilot(Question(rb.data(path))), path)
+        return _free_folder(Question(rb.data(path)).plan, path)
 
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate("ab"):
@@ -52,7 +44,7 @@ def test_the_users_methods_are_named_as_the_study_labels_them(table):
     data, plugins = rb.data(table, condition="kind"), ["net.py", "mine.py"]
     assert Question(data, "net", plugins=plugins).own_labels == ["mine(batch=256)"]
     question = Question(data, "net(width=8)", "reflow(share=[0.5, 0.6])", plugins)
-    runs = Plan(question.study(["independent", "reflow"], 1, 100)).reported
+    runs = Plan(question.study([Rung(100, 1, ["independent", *question.own_labels])])).reported
     assert {run.labels["method"] for run in runs} == {"independent", *question.own_labels}
     assert (len(runs), {run.stage.network.width for run in runs}) == (3, {8})
 
@@ -64,9 +56,11 @@ def test_the_users_methods_are_named_as_the_study_labels_them(table):
         ({"plugins": "net.py", "network": "net(width=[8, 16])"}, "one network"),
         ({"plugins": "table.csv"}, "Cannot use table.csv"),
         ({"methods": "mine"}, "Unknown method"),
+        ({"step_seconds": 0}, "step_seconds"),
+        ({"network": "plain(width=4096)", "budget": 30}, r"takes about .* Use --budget \d+min"),
     ],
 )
-def test_what_could_not_be_run_is_refused_before_the_pilot(options, message, table):
+def test_what_could_not_be_run_is_refused_before_the_race(options, message, table):
     with pytest.raises(InputError, match=message):
         rb.compare(table, **options)
     assert not Path("results").exists()

@@ -166,3 +166,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(
                 worker.kill()
                 worker.wait()
     pd.testing.assert_frame_equal(numbers(remote), numbers(local), rtol=1e-3, atol=1e-4)
+
+
+def test_a_core_leaves_to_a_gpu_what_the_study_would_have_to_wait_for(tmp_path):
+    def taken(width, gpus):
+        flags = {"datasets": "moons", "methods": "independent", "evaluation": {"sweep_batch": 0}}
+        plan = Plan(*read_study(None, flags | {"training": {"width": width}}))
+        return bool(JobQueue(plan, Store(tmp_path)).take("cpu", workers=2, gpus=gpus))
+
+    assert [taken(64, 1), taken(2048, 1), taken(2048, 0)] == [True, False, True]
+
+
+def test_a_block_may_have_seeds_of_its_own(run_here, tiny_study):
+    tiny_study.write_text(tiny_study.read_text() + '[[extra]]\nmethods = "sliced"\nseeds = 2\n')
+    expected = [("independent", 0), ("sliced", 0), ("sliced", 1)]
+    results = run_here(study=tiny_study)
+    assert [(method.partition("(")[0], seed) for method, seed in results.evaluated] == expected
+    assert results.manifest["cells"] == 3

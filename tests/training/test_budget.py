@@ -6,6 +6,7 @@ import torch
 import reflowbench as rb
 from reflowbench.training.compute import prices
 from reflowbench.training.compute.budget import open_account
+from reflowbench.training.compute.calls import PricedModel, trial_call
 from reflowbench.training.compute.meter import Meter
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.state import TrainingState
@@ -110,3 +111,19 @@ def test_work_outside_torch_is_charged_all_the_same(stage, trained):
 def test_a_coupling_that_solves_a_linear_system_can_be_priced(stage, trained):
     run = trained(stage("oracle", "gaussian(covariance=rotated)", steps=5))
     assert run.account.seconds_pair > 0
+
+
+def test_beside_a_costly_step_pairing_is_free_and_a_teacher_is_not(stage, trained):
+    def steps(method, **training):
+        return trained(stage(method, steps=100, **training)).steps
+
+    assert steps("exact_ot(batch=4096, reuse=1)") < 50
+    assert steps("exact_ot(batch=4096, reuse=1)", step_seconds=1.0) == 100
+    assert steps("reflow(reuse=1)", step_seconds=1.0) < 25
+
+
+@pytest.mark.parametrize("network", ["preconditioned", "tabular", "plain"])
+def test_two_small_calls_give_the_price_of_a_large_one(network, stage):
+    own = stage(dataset="digits(labels=true)", network=network)
+    counted = Meter.of(trial_call(own, 777)).counted
+    assert PricedModel.of(own).seconds(777) == pytest.approx(counted, rel=0.01)

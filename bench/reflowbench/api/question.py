@@ -1,27 +1,53 @@
 """What `compare` is asked about: data, and any network and methods of the user's."""
 
+import timeit
 from collections.abc import Sequence
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from reflowbench.api.choosing import say
 from reflowbench.core.terms import INDEPENDENT
-from reflowbench.dataio.timeline import FEWEST_TIMES
-from reflowbench.errors import InputError
+from reflowbench.errors import InputError, blamed_on
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.registry import Registry
-from reflowbench.study.plan import Plan
-from reflowbench.study.study import Study, validated
-from reflowbench.training.protocol import DEFAULT_STEPS
+from reflowbench.study.estimates import WALL, Estimate
+from reflowbench.study.keys import digest
+from reflowbench.study.plan import Plan, PlannedRun
+from reflowbench.study.rungs import FIRST_STEPS, Rung
+from reflowbench.study.study import Block, Study, validated
+from reflowbench.study.workers.hardware import Slot
+from reflowbench.training.compute.calls import PricedModel, trial_call
 
-CURVED = "curved(base=exact_ot(batch=256))"
+# Every race has the first four, and as many of the others as its budget allows, in this order.
+METHODS = (
+    INDEPENDENT,
+    "exact_ot(batch=256)",
+    "reflow",
+    "distil",
+    "shortcut",
+    "reflow(base=exact_ot(batch=256))",
+    "mean_flow(base=exact_ot(batch=256))",
+    "w_flow",
+    "exact_ot(batch=2048)",
+    "reflow(share=0.75)",
+)
+ALWAYS = 4
+# From this many coordinates on, each sample is costly, and each says more.
+WIDE = 256
 
 
 class Question:
     """Whatever of the user's could not be run is refused here, before any time is spent."""
 
     def __init__(
-        self, dataset: Dataset, network: Any = None, methods: Any = None, plugins: Any = None
+        self,
+        dataset: Dataset,
+        network: Any = None,
+        methods: Any = None,
+        plugins: Any = None,
+        step_seconds: float | None = None,
     ) -> None:
         given = validated(Study, {"methods": methods or [], "plugins": plugins or []})
         registry, builtin = Registry(given.plugins), Registry()
@@ -33,38 +59,94 @@ class Question:
             return sorted(set(registry.names(kind)) - set(builtin.names(kind)))
 
         self.dataset, self.plugins = dataset, given.plugins
-        self.training = {} if network is None else {"network": network}
-        self.own = given.methods or added("method")
-        # Without one time, a shorter course has too few left to show a curve.
-        course = dataset.time_course
-        self.for_the_data = [CURVED] if course and len(course.rows) > FEWEST_TIMES else []
-        plan = Plan(self.study([INDEPENDENT], 1, DEFAULT_STEPS))
-        for skipped in plan.skipped:
+        training = {"network": network, "step_seconds": step_seconds}
+        self.training = {name: x for name, x in training.items() if x is not None}
+        own = Plan(self._study([INDEPENDENT, *(given.methods or added("method"))]))
+        for skipped in own.skipped:
             raise InputError("{method} cannot be run on these data: {reason}.".format(**skipped))
-        if len({run.labels["training"] for run in plan.reported}) > 1:
+        if len({run.labels["training"] for run in own.reported}) > 1:
             raise InputError("compare takes one network. To try several, run a study.")
-        stages = {run.labels["method"]: run.stage for run in plan.reported}
-        self.plain_stage, self.own_labels = stages.pop(INDEPENDENT), list(stages)
         if network is None and (unused := added("network")):
             say(f"The default network is used. For yours, add --network {unused[0]}.")
+        self.own_labels = [run.labels["method"] for run in own.reported][1:]
+        self.key = digest("race", [run.evaluation_key for run in own.reported])
 
-    def study(
-        self, methods: Sequence[str], seeds: int, steps: Any, is_pilot: bool = False
-    ) -> Study:
-        """Of those built-in methods and, but in a pilot, the user's."""
-        evaluation = {
-            "solvers": ["euler"],
-            "nfe": [1, 2, 4, 8],
-            "sweep_batch": 1024 * (not is_pilot),
-        }
+        users = [run.stage.method for run in own.reported][1:]
+        self.plan = Plan(self._study([*METHODS[:ALWAYS], *users, *METHODS[ALWAYS:]]))
+        self.entrants = {run.labels["method"]: run for run in self.plan.reported}
+        """By label, in the order in which they are let in."""
+
+    def study(self, rungs: Sequence[Rung], training: dict[str, Any] | None = None) -> Study:
+        """Each method on the last of these rungs that it reached."""
+        blocks, later = [], set[str]()
+        for rung in reversed(rungs):
+            methods = [self.entrants[m].stage.method for m in rung.methods if m not in later]
+            later.update(rung.methods)
+            blocks += [{"methods": methods, "steps": rung.steps, "seeds": rung.seeds}] * bool(
+                methods
+            )
+        settings = blocks[0] | {"extra": [Block(**block) for block in blocks[1:]]}
+        return self._study(**settings | ({} if training is None else {"training": training}))
+
+    def first_rung(
+        self, seconds: float, slots: Sequence[Slot], slowness: float
+    ) -> tuple[Rung, float]:
+        """As many methods as fit in that time, but at least those that always run, and its time."""
+        device = slots[0].device
+        workers = sum(slot.device == device for slot in slots)
+        methods, jobs, seen = list[str](), [0.0], set[PlannedRun]()
+        (key,) = self.plan.datasets
+
+        def cost(run: PlannedRun | None) -> float:
+            if run is None or run in seen:
+                return 0
+            seen.add(run)
+            estimate = Estimate(run.stage, self.plan.evaluation_of(key))
+            own = (
+                estimate.training_seconds(device)
+                + estimate.evaluation_seconds(device) * run.reported
+            )
+            return own + cost(run.teacher) + sum(map(cost, run.folds))
+
+        def duration(jobs: list[float]) -> float:
+            return slowness * max(sum(jobs) / workers, max(jobs))
+
+        for i, (label, run) in enumerate(self.entrants.items()):
+            more = [*jobs, cost(run)]
+            if i >= ALWAYS and label not in self.own_labels and duration(more) > seconds:
+                break
+            jobs, methods = more, [*methods, label]
+        return Rung(FIRST_STEPS, max(workers // len(methods), 1), methods), duration(jobs)
+
+    def slowness(self) -> float:
+        """How much slower than the estimates this machine is, at its present load."""
+        stage = self.entrants[INDEPENDENT].stage
+        with blamed_on(stage.network.name):
+            model = PricedModel.of(stage)
+        points = min(max(round(0.005 / model.per_point), 2), 512)
+        call, repeats = trial_call(stage, points), max(round(0.1 / model.seconds(points)), 1)
+        with threadpool_limits(1):
+            call()
+            taken = timeit.timeit(call, number=repeats)
+        # Workers slow each other down, which one call alone cannot show.
+        return max(taken / (repeats * WALL * model.seconds(points)), 1)
+
+    def second_network(self) -> tuple[str, dict[str, Any]]:
+        """Its name in a sentence, and the training settings that select it."""
+        settings = {name: x for name, x in self.training.items() if name != "network"}
+        if "network" in self.training:
+            return "the default network", settings
+        stage = self.entrants[INDEPENDENT].stage
+        width: Any = stage.network.settings(stage.inputs)["width"]
+        return "a network twice as wide", settings | {"width": 2 * width}
+
+    def _study(self, methods: list[Any], **settings: Any) -> Study:
+        evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8], "sweep_batch": 1024}
         if not self.dataset.is_pictures:
-            evaluation |= {"probes": 128, "convergence": 0.01, "skip": ["euler_bound"]}
-        return Study(
-            datasets=[self.dataset],
-            methods=[*([] if is_pilot else self.own), *methods],
-            seeds=list(range(seeds)),
-            steps=steps,
-            plugins=self.plugins,
-            training=self.training,
-            evaluation=validated(Evaluation, evaluation),
-        )
+            evaluation |= {"points": 512, "probes": 64, "convergence": 0.01}
+            evaluation |= {"skip": ["acceleration", "euler_bound"]}
+        if self.dataset.dimension >= WIDE:
+            evaluation |= {"points": 256, "scored": 512, "probes": 32, "sweep_batch": 256}
+        usual = {"datasets": [self.dataset], "plugins": self.plugins, "training": self.training}
+        usual |= {"steps": FIRST_STEPS, "evaluation": validated(Evaluation, evaluation)}
+        return Study(methods=methods, **usual | settings)

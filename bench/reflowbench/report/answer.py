@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from reflowbench.core.terms import CLASSIFIER, SAMPLING
-from reflowbench.report import course, wording
+from reflowbench.report import course, race, wording
 from reflowbench.report.lead import lead_changes
 from reflowbench.report.wording import Origin
 from reflowbench.report.words import count, file_stem, number, seconds
@@ -44,6 +44,7 @@ class Choice:
     headline: str
     numbers: str
     evidence: str
+    trend: str
     lead_changes: str
     doubts: list[str]
     command: str
@@ -77,6 +78,7 @@ def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
     scale = course.scale(case) if case.is_course else scale
     scale += f". The budget is {seconds(case.budget)} of compute." if case.budget else "."
     notes = (shared if verdicts else _unjudged(case, origin)) + between_times(case)
+    notes += race.notes(origin.manifest)
     if stand_in := origin.manifest.get("score_is"):
         notes.append(wording.STAND_IN.format(stand_in))
     scores = [_scores(case, r) for r in case.runs if r.method in case.user_methods or not verdicts]
@@ -151,6 +153,7 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
         headline=wording.headline(verdict),
         numbers=f"{numbers}." * usable,
         evidence=wording.how_sure(verdict),
+        trend=race.course_of(verdict.nfe, origin.manifest),
         lead_changes=f"The lead on validation rows, by compute: {changes}." * bool(changes),
         doubts=doubts,
         command=wording.sample_command(verdict, origin),

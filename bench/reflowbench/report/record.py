@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from reflowbench.core.terms import CLASSIFIER, LEFT_OUT_SCORE, LEFT_OUT_W1
-from reflowbench.report import course, wording
+from reflowbench.report import course, race, wording
 from reflowbench.report.lead import lead_changes
 from reflowbench.verdicts.rule import Verdict
 
@@ -13,6 +13,7 @@ COLUMNS = (
     *("sampler", "calls", "score", "score_floor", "score_gaussian", "margin", CLASSIFIER),
     *("seconds", "budget", "seeds", "how_sure", "lead_changes", "flags", "provisional", "notes"),
     *("next_step", "w1", "w1_lines", "w1_curved", "w1_unmoved", "w1_floor", "beats_lines"),
+    *("held_since", "gaining", "improving"),
 )
 
 
@@ -55,8 +56,16 @@ def record(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
             "next_step": " ".join(filter(None, steps)),
         }
         | (_of_course(found) if case.is_course else {})
+        | _of_race(found, origin)
         | (NO_RUN if found.is_barred else {})
     )
+
+
+def _of_race(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
+    if not (trend := race.trend_at(found.nfe, origin.manifest)):
+        return {}
+    gaining = "; ".join(trend.gaining)
+    return {"held_since": trend.since, "gaining": gaining, "improving": trend.improving}
 
 
 def _of_course(found: Verdict) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def _lines(said: Answer) -> Iterator[tuple[str, str]]:
     for c in said.choices:
         sampled = f" {c.use} with {c.sampler}" * bool(c.use)
         yield f"At {count(c.nfe, 'call')}, {c.advice}{sampled}.", "bold"
-        yield f"  {c.headline}. {c.numbers if c.decided else c.evidence}", ""
+        yield f"  {c.headline}. {c.numbers if c.decided else c.evidence} {c.trend}", ""
         if c.doubts:
             yield f"  {' '.join(c.doubts)}", "yellow"
     yield from ((scores, "") for scores in said.scores)

@@ -135,7 +135,7 @@ def notes(verdict: Verdict) -> Iterator[str]:
     if case.budget is None and len(sides) > 1:
         spent = (f"{side} {seconds(max(r.seconds for r in own))}" for side, own in sides.items())
         yield f"Compute was not equal: {', '.join(spent)}."
-    for side, own in sides.items():
+    for side, own in sides.items() if not case.is_race else ():
         if case.budget and (most := max(run.price[0] for run in own)) * OVERSPENT < case.budget:
             yield f"Only {seconds(most)} of the {seconds(case.budget)} went to {side}."
 

@@ -53,6 +53,11 @@ class Store:
     def manifest(self) -> dict[str, Any]:
         return _read_json(self.folder / MANIFEST) or {}
 
+    def amend_manifest(self, entries: dict[str, Any]) -> None:
+        amended = self.manifest() | entries
+        with atomic(self.folder / MANIFEST) as file:
+            json.dump(amended, file, indent=1)
+
     def record(self, key: str) -> dict[str, Any] | None:
         return _read_json(self.root / "records" / f"{key}.json")
 

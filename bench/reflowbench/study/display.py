@@ -8,7 +8,6 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from reflowbench.study import estimates
 from reflowbench.study.queue import JobQueue
 
 LOG_SECONDS = 30
@@ -22,7 +21,6 @@ class RunProgress:
         self.interactive = console.is_terminal or console.is_jupyter
         columns = (TimeElapsedColumn(), BarColumn(), TextColumn("{task.description}"))
         self.bar = Progress(*columns, console=console, disable=not self.interactive)
-        self.start = self.logged = time.monotonic()
 
     def say(self, *lines: str) -> None:
         for line in lines:
@@ -30,15 +28,13 @@ class RunProgress:
 
     @contextmanager
     def showing(self, queue: JobQueue) -> Iterator[None]:
-        cells = queue.plan.cell_count
-        self.say(
-            f"{cells:,} cells: {cells - queue.cells_left:,} stored, {queue.cells_left:,} to run."
-        )
+        self.start = self.logged = time.monotonic()
         self.task = self.bar.add_task("", total=queue.remaining)
         self.work = queue.remaining
         with self.bar:
             yield
             self.bar.update(self.task, completed=self.work)
+        self.bar.remove_task(self.task)
 
     def update(self, queue: JobQueue) -> None:
         self.say(*queue.warnings)
@@ -64,12 +60,16 @@ def print_dry_run(queue: JobQueue, workers: int, console: Console) -> None:
     say(
         *("{dataset}  d={dim}  {method}  skipped: {reason}".format(**skip) for skip in plan.skipped)
     )
-    memory = max(estimates.worker_bytes(run.stage) for run in plan.runs.values())
+    memory = max(estimate.worker_bytes() for estimate in queue.estimates.values())
     say(
-        f"{plan.cell_count:,} cells: {plan.cell_count - queue.cells_left:,} stored, "
-        f"{queue.cells_left:,} to run. Rough estimate: {_clock(queue.remaining / workers)} on "
+        f"{stock(queue)} Rough estimate: {_clock(queue.remaining / workers)} on "
         f"{workers} CPU cores, and {memory / 2**30:.1f} GiB of memory a worker."
     )
+
+
+def stock(queue: JobQueue) -> str:
+    cells, left = queue.plan.cell_count, queue.cells_left
+    return f"{cells:,} cells: {cells - left:,} stored, {left:,} to run."
 
 
 def _clock(seconds: float) -> str:

@@ -38,8 +38,8 @@ def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
     cells = (
         (run.labels | {"seed": seed}, record)
         for run in plan.reported
-        for seed in plan.seeds
-        if (record := _record(store, run, seed))
+        for seed in run.seeds
+        if (record := cell_record(store, run, seed))
     )
     facts = (
         labels | dict(zip(("metric", "batch", "value", "stderr"), row, strict=True))
@@ -50,7 +50,7 @@ def export(plan: Plan, store: Store, failures: list[dict[str, Any]]) -> None:
     write_results(store, cells, facts, about)
 
 
-def _record(store: Store, run: PlannedRun, seed: int) -> Row | None:
+def cell_record(store: Store, run: PlannedRun, seed: int) -> Row | None:
     """None until the cell has finished, with all of its folds."""
     record, *folds = (store.record(one.record_key(seed)) or {} for one in (run, *run.folds))
     return with_folds(record, folds) if record and all(folds) else None

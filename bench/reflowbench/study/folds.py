@@ -11,7 +11,7 @@ from reflowbench.estimators.measurement import Measurement
 
 Record = dict[str, Any]
 # A fold's compute is not the flow's, but whoever waits for the cell waits for it too.
-WAITED = ("seconds_wall", "seconds_evaluate")
+WAITED = ("seconds_wall", "seconds_stepping", "seconds_evaluate")
 
 
 def with_folds(record: Record, folds: Sequence[Record]) -> Record:

@@ -35,7 +35,7 @@ COLUMNS_NAMED = 64
 
 
 def identity(plan: Plan) -> str:
-    return digest([run.evaluation_key for run in plan.reported], plan.seeds)
+    return digest([(run.evaluation_key, run.seeds) for run in plan.reported])
 
 
 def opening(name: str, identity: str) -> dict[str, Any]:

@@ -39,13 +39,11 @@ class PlannedRun:
     evaluation_key: str
     labels: dict[str, Any]
     reported: bool = False
+    seeds: list[int] = field(default_factory=list)
+    """Those at which it is measured."""
     folds: list["PlannedRun"] = field(default_factory=list)
     """On a time course, the same run without each inner time. They belong to its cells."""
     is_fold: bool = False
-
-    @property
-    def is_measured(self) -> bool:
-        return self.reported or self.is_fold
 
     def weights_key(self, seed: int) -> str:
         return weights_key(self.training_key, seed)
@@ -77,7 +75,6 @@ class Plan:
 
     def __post_init__(self) -> None:
         study = self.study
-        self.seeds = sorted(set(study.seeds))
         self.registry = Registry(study.plugins)
         self.warnings += [f"Ignored {path}: {why}" for path, why in self.registry.broken.items()]
         self._prints = prints = Fingerprints()
@@ -119,7 +116,7 @@ class Plan:
 
     @property
     def cell_count(self) -> int:
-        return len(self.reported) * len(self.seeds)
+        return sum(len(run.seeds) for run in self.reported)
 
     def evaluation_of(self, dataset_key: str) -> Evaluation:
         return self.study.evaluation.suited_to(self.datasets[dataset_key])
@@ -152,23 +149,24 @@ class Plan:
         """Add the block's runs, and return it with every spec complete."""
         methods = self._resolve(block.methods or self.study.methods, "method")
         own = {} if block is self.study else block.training
-        steps = block.steps or self.study.steps
+        steps, seeds = block.steps or self.study.steps, set(block.seeds or self.study.seeds)
         suited = cache(partial(protocols, self.study.training, own, self.registry))
         axes = {
             key: (suited(self.datasets[key].default_network()), methods, steps)
             for key in dataset_keys
         }
-        self._count += len(self.seeds) * sum(math.prod(map(len, own)) for own in axes.values())
+        self._count += len(seeds) * sum(math.prod(map(len, own)) for own in axes.values())
         self._require_within_limit(self._count)
         for key, own_axes in axes.items():
             for cell in product(*own_axes):
-                self._add(key, *cell)
+                self._add(key, seeds, *cell)
         return {
             "datasets": [
                 spec_of(self.datasets[key], complete=True, lists=True) for key in dataset_keys
             ],
             "methods": [spec_of(method, complete=True, lists=True) for method in methods],
             "steps": steps,
+            "seeds": block.seeds,
             "training": block.training,
         }
 
@@ -199,7 +197,9 @@ class Plan:
                     raise InputError(f"{method.name}: {given} is not a positive integer.")
         return plugins
 
-    def _add(self, dataset_key: str, protocol: Protocol, method: Method, steps: int) -> None:
+    def _add(
+        self, dataset_key: str, seeds: set[int], protocol: Protocol, method: Method, steps: int
+    ) -> None:
         dataset = self.datasets[dataset_key]
         features = self.features or default_features(dataset)
         stage = Stage(
@@ -218,6 +218,8 @@ class Plan:
                     fold := self._run(replace(stage, dataset=data), dataset_key, where)
                 )
                 fold.is_fold = True
+        for measured in (run, *run.folds):
+            measured.seeds = sorted(seeds.union(measured.seeds))
 
     def _run(self, stage: Stage, dataset_key: str, where: dict[str, Any]) -> PlannedRun:
         taught_by, prints = stage.teacher(), self._prints

@@ -1,8 +1,8 @@
 """What is left to do, in which order, and what each outcome sets free."""
 
-import heapq
 import itertools
 import math
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -10,7 +10,7 @@ from typing import Any
 
 from reflowbench.results.format import CELL
 from reflowbench.results.store import Shelf, Store
-from reflowbench.study import estimates
+from reflowbench.study.estimates import Estimate
 from reflowbench.study.jobs import EvaluateJob, Job, SweepJob, TrainJob
 from reflowbench.study.plan import Plan, PlannedRun
 from reflowbench.study.workers.work import Failure
@@ -19,20 +19,27 @@ from reflowbench.training.state import TrainingState
 
 # Seeds in a stack. On a CPU one is as fast, and its numbers then depend on no other seed.
 STACK = {"cpu": 1, "cuda": 64}
+# A core takes no job for which the study would wait this much longer than for its GPUs alone.
+PATIENCE_SECONDS = 20
 
 
 class JobQueue:
     """The longest chains of training start first.
 
     Evaluations, which are short, go ahead of them so that cells finish early; but not of the last
-    few, because then they are what fills the other workers' time.
+    few, because then they are what fills the other workers' time. With `by_seed`, earlier seeds
+    come before all that, so that they are whole if time runs out.
     """
 
-    def __init__(self, plan: Plan, store: Store) -> None:
-        self.plan, self.store = plan, store
+    def __init__(self, plan: Plan, store: Store, by_seed: bool = False) -> None:
+        self.plan, self.store, self._by_seed = plan, store, by_seed
+        self.estimates = {
+            run: Estimate(run.stage, plan.evaluation_of(run.dataset_key))
+            for run in plan.runs.values()
+        }
         self.failures: list[dict[str, Any]] = []
         self.warnings: list[str] = []
-        self._heap: list[tuple[float, int, Job]] = []
+        self._waiting: list[tuple[int, float, int, Job]] = []
         self._evaluations: deque[EvaluateJob] = deque()
         self._order = itertools.count()
         self._students: dict[PlannedRun, list[PlannedRun]] = defaultdict(list)
@@ -43,11 +50,7 @@ class JobQueue:
 
         for run in reversed(plan.runs.values()):
             self._take_stock(run)
-        self.remaining = sum(
-            self._training_seconds[run] * len(self.untrained[run])
-            + self._evaluation_seconds(run) * len(self.unmeasured[run])
-            for run in plan.runs.values()
-        )
+        self.remaining = sum(self._seconds_left(run, "cpu") for run in plan.runs.values())
         for run in plan.runs.values():
             waiting = self.untrained[run.teacher] if run.teacher else set()
             self._start_training(run, self.untrained[run] - waiting)
@@ -57,7 +60,7 @@ class JobQueue:
                 self._push(0, SweepJob(key))
 
     def __bool__(self) -> bool:
-        return bool(self._heap or self._evaluations)
+        return bool(self._waiting or self._evaluations)
 
     @property
     def cells_left(self) -> int:
@@ -66,10 +69,21 @@ class JobQueue:
     def missing(self, run: PlannedRun) -> set[int]:
         return self.unmeasured[run].union(*(self.unmeasured[fold] for fold in run.folds))
 
-    def take(self, device: str, workers: int) -> Job:
-        if self._evaluations and not 0 < len(self._heap) <= workers + 1:
-            return self._evaluations.popleft()
-        job = heapq.heappop(self._heap)[2]
+    def take(self, device: str, workers: int, gpus: int = 0) -> Job | None:
+        """None if all that is ready is better left to the GPUs."""
+        longest = math.inf
+        if gpus and device == "cpu":
+            on_gpus = sum(self._seconds_left(run, "cuda") for run in self.plan.runs.values())
+            longest = on_gpus / gpus + PATIENCE_SECONDS
+        evaluation = next((j for j in self._evaluations if self._on_a_core(j) <= longest), None)
+        entry = next((one for one in self._waiting if self._on_a_core(one[-1]) <= longest), None)
+        if evaluation and (not entry or len(self._waiting) > workers + 1):
+            self._evaluations.remove(evaluation)
+            return evaluation
+        if not entry:
+            return None
+        self._waiting.remove(entry)
+        job = entry[-1]
         if not isinstance(job, TrainJob):
             return job
         most = STACK[device] if stackable(job.run.stage) else 1
@@ -98,15 +112,14 @@ class JobQueue:
     def _take_stock(self, run: PlannedRun) -> None:
         """Find what the store lacks. The run's students have been here already."""
         store, students = self.store, self._students[run]
-        seeds = self.plan.seeds if run.is_measured else []
-        self.unmeasured[run] = {s for s in seeds if not store.record(run.record_key(s))}
+        self.unmeasured[run] = {s for s in run.seeds if not store.record(run.record_key(s))}
         wanted = self.unmeasured[run].union(
             *(self.untrained[student] | self.unmeasured[student] for student in students)
         )
         self.untrained[run] = {
             s for s in wanted if store.metadata("weights", run.weights_key(s)) is None
         }
-        seconds = estimates.training_seconds(run.stage) if self.untrained[run] else 0
+        seconds = self.estimates[run].training_seconds() if self.untrained[run] else 0
         self._training_seconds[run] = seconds
         self._chain[run] = seconds + max((self._chain[s] for s in students), default=0)
         if run.teacher:
@@ -173,8 +186,19 @@ class JobQueue:
         self.unmeasured[run].discard(seed)
         self.remaining -= self._evaluation_seconds(run)
 
+    def _seconds_left(self, run: PlannedRun, device: str) -> float:
+        estimate, untrained, unmeasured = self.estimates[run], self.untrained, self.unmeasured
+        training = untrained[run] and len(untrained[run]) * estimate.training_seconds(device)
+        evaluating = unmeasured[run] and len(unmeasured[run]) * estimate.evaluation_seconds(device)
+        return (training or 0) + (evaluating or 0)
+
+    def _on_a_core(self, job: Job) -> float:
+        if isinstance(job, TrainJob):
+            return self._training_seconds[job.run] * (1 - job.done)
+        return self._evaluation_seconds(job.run) if isinstance(job, EvaluateJob) else 0
+
     def _evaluation_seconds(self, run: PlannedRun) -> float:
-        return estimates.evaluation_seconds(run.stage, self.plan.evaluation_of(run.dataset_key))
+        return self.estimates[run].evaluation_seconds()
 
     def _push_training(self, run: PlannedRun, seeds: Iterable[int], done: float) -> None:
         job = TrainJob(run, tuple(seeds), done)
@@ -182,4 +206,5 @@ class JobQueue:
         self._push(self._chain[run] * (1 + 1e-6 * done), job)
 
     def _push(self, urgency: float, job: Job) -> None:
-        heapq.heappush(self._heap, (-urgency, next(self._order), job))
+        seed = job.seeds[0] if self._by_seed and isinstance(job, TrainJob) else 0
+        insort(self._waiting, (seed, -urgency, next(self._order), job))

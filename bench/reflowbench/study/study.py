@@ -42,15 +42,17 @@ def _seed_list(value: Any) -> Any:
 
 
 Specs = Annotated[list[Any], BeforeValidator(_listed)]
+Seeds = Annotated[list[NonNegativeInt], BeforeValidator(_seed_list), Field(min_length=1)]
 Steps = Annotated[list[PositiveInt], BeforeValidator(_listed), Field(min_length=1)]
 
 
 class Block(Settings):
-    """Data sets × methods × steps. What an `extra` block leaves out is the study's."""
+    """Data sets × methods × steps × seeds. What an `extra` block leaves out is the study's."""
 
     datasets: Specs = []
     methods: Specs = []
     steps: Steps | None = None
+    seeds: Seeds | None = None
     training: dict[str, Any] = {}
     """The keys of Training. A list is an axis."""
 
@@ -64,11 +66,7 @@ class Published(Settings):
 
 
 class Study(Block):
-    seeds: Annotated[list[NonNegativeInt], BeforeValidator(_seed_list), Field(min_length=1)] = [
-        0,
-        1,
-        2,
-    ]
+    seeds: Seeds = [0, 1, 2]
     steps: Steps = [DEFAULT_STEPS]
     skip: list[str] = []
     """Methods that `*` leaves out."""
@@ -91,9 +89,10 @@ def read_study(study: str | Path | None, overrides: Mapping[str, Any]) -> tuple[
     if given.keys() & {"datasets", "methods"}:
         written.pop("extra", None)
         written.pop("published", None)
-    if "steps" in given and isinstance(written.get("extra"), list):
+    if isinstance(written.get("extra"), list):
         for block in filter(lambda block: isinstance(block, dict), written["extra"]):
-            block.pop("steps", None)
+            for axis in given.keys() & {"steps", "seeds"}:
+                block.pop(axis, None)
     for key, value in given.items():
         if key == "plugins":
             value = [*_listed(written.get(key, [])), *_listed(value)]

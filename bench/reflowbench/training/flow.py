@@ -166,8 +166,12 @@ class Flow:
             return Draw(sampler.sample(counted, x0, chosen.nfe, fitted), condition), calls
 
 
+def points_at_once(dim: int, on_cpu: bool) -> int:
+    return min(max(VALUES_AT_ONCE // dim, 16), POINTS_AT_ONCE) * (1 if on_cpu else 16)
+
+
 def _pieces(x: Tensor, condition: Tensor | None) -> list[tuple[Tensor, Tensor | None]]:
-    size = min(max(VALUES_AT_ONCE // x.shape[1], 16), POINTS_AT_ONCE) * (1 if x.is_cpu else 16)
+    size = points_at_once(x.shape[1], x.is_cpu)
     return [
         (x[at : at + size], None if condition is None else condition[at : at + size])
         for at in range(0, len(x), size)

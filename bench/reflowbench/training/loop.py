@@ -71,8 +71,11 @@ def train(
         run.steps, run.reuse = steps, reuse
     with ThreadPoolExecutor(threads) as pool, allow_bfloat16(stage.training.precision == "mixed"):
         ahead = pool.map if threads > 1 and streams[0].device != device else map
-        _Stack(stage, streams, taught, device).optimise(ahead, perf_counter() + seconds)
+        begun = perf_counter()
+        _Stack(stage, streams, taught, device).optimise(ahead, start + seconds)
+    stepping = (perf_counter() - begun) / len(runs)
     for run in runs:
+        run.account.seconds_stepping += stepping
         if run.finished and run.losses.isfinite().all():
             select(stage, run, device)
     for run in runs:

@@ -30,6 +30,8 @@ class Training(Settings):
     """With `width`, short for the network's fields of these names."""
     equal: Literal["compute", "steps"] = "compute"
     """What `steps` grants each method: the compute of that many plain steps, or steps a stage."""
+    step_seconds: PositiveFloat | None = None
+    """The time of a step of a larger model, beside which all but the network's work is priced."""
     optimiser: Optimiser = "adamw"
     """This, `batch` and `time_density` are the network's own defaults, unless they are set."""
     learning_rate: PositiveFloat | None = None

@@ -25,6 +25,8 @@ class Account:
     seconds_train: float = 0.0
     seconds_teacher: float = 0.0
     seconds_wall: float = 0.0
+    seconds_stepping: float = 0.0
+    """The part of `seconds_wall` that grows with the budget."""
     total_steps: int = 0
     solves: int = 0
     teacher_calls: int = 0

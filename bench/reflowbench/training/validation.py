@@ -51,10 +51,12 @@ def _fitted_scorer(dataset: Dataset, features: Cost, device: torch.device) -> Sc
 
 def few_points(dataset: Dataset, seed: int) -> Draw:
     """Training sources on which samplers are fitted, and a teacher's is chosen."""
-    return starting_points(dataset, "train", _samples(dataset) // FEW, stream(seed, "fitting"))
+    return starting_points(
+        dataset, "train", validated_points(dataset) // FEW, stream(seed, "fitting")
+    )
 
 
-def _samples(dataset: Dataset) -> int:
+def validated_points(dataset: Dataset) -> int:
     return PICTURES if dataset.is_pictures else SAMPLES
 
 
@@ -63,7 +65,7 @@ class Validator:
 
     def __init__(self, dataset: Dataset, seed: int, scorer: Scorer) -> None:
         rng, self._scorer = stream(seed, "validation"), scorer
-        device, count = scorer.training.points.device, _samples(dataset)
+        device, count = scorer.training.points.device, validated_points(dataset)
         real = distinct_targets(dataset, "validation", REAL_ROWS, rng)
         self._real, self._rows = scorer.summarise(real.to(device)), real.points.to(device)
         self._start = starting_points(dataset, "validation", count, rng).to(device)

@@ -164,6 +164,7 @@ class Case:
     lost: list[str]
     study_unfinished: bool
     user_methods: Sequence[str] = ()
+    is_race: bool = False
 
     @property
     def title(self) -> str:
@@ -261,6 +262,7 @@ def gather(results: Results) -> list[Case]:
             lost[where],
             unfinished,
             results.manifest.get("user_methods", ()),
+            "race" in results.manifest,
         )
         for where in sorted(cases, key=lambda where: (names.index(where[0]), where[1]))
     ]

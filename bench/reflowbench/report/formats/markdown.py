@@ -62,7 +62,8 @@ def _answer(answer: Answer) -> str:
     lines = [escape(answer.scale), ""]
     for c in answer.choices:
         use = f" **{escape(c.use)}** with {escape(c.sampler)}" * bool(c.use)
-        text = escape(" ".join([f"{c.headline}.", c.evidence, c.lead_changes, *c.doubts]))
+        said = f"{c.headline}.", c.evidence, c.trend, c.lead_changes, *c.doubts
+        text = escape(" ".join(filter(None, said)))
         lines.append(f'- <a id="{c.anchor}"></a>At {count(c.nfe, "call")}, {c.advice}{use}: {text}')
     lines += [f"- {escape(note)}" for note in (*answer.scores, *answer.notes)]
     if answer.command:

@@ -64,6 +64,10 @@ class ClusterWorkers:
         self._last_manned = self._last_trial = time.monotonic()
         self._refresh()
 
+    @property
+    def gpus(self) -> int:
+        return sum(bool(worker.gpu) for worker in self._workers.values())
+
     def free(self) -> list[str]:
         return ["cuda" if worker.gpu else "cpu" for worker in self._idle()]
 

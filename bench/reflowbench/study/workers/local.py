@@ -16,6 +16,10 @@ from reflowbench.study.workers.work import Failure, execute
 
 
 class Workers(Protocol):
+    @property
+    def gpus(self) -> int:
+        """How many workers have a GPU, idle or not."""
+
     def free(self) -> list[str]:
         """The device type of each idle worker; `submit` takes the first."""
 
@@ -38,6 +42,10 @@ class LocalWorkers:
         self._running: dict[Future[Any], tuple[int, Any, PackedJob]] = {}
         # loky replaces a process that has grown by 300 MB, which a large data set is enough for.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs", module=".*loky")
+
+    @property
+    def gpus(self) -> int:
+        return sum(slot.gpu is not None for slot in self.slots)
 
     def free(self) -> list[str]:
         return [self.slots[index].device for index in self._idle()]

@@ -11,9 +11,10 @@ import torch
 from reflowbench.core.ode import clustered_times
 from reflowbench.core.randomness import seeded, stream
 from reflowbench.core.terms import LADDER
-from reflowbench.plugins.method import Context, Method, Pairs
+from reflowbench.plugins.method import Context, Method, Pairs, defines
 from reflowbench.plugins.sampler import FinePaths
 from reflowbench.training.compute import prices
+from reflowbench.training.compute.calls import PricedModel
 from reflowbench.training.compute.meter import Meter
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.flow import Flow
@@ -42,14 +43,19 @@ BLOCK_VALUES = 2**25
 def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
     """Prepare the method, charge it for that and for any pool, and fix its number of steps."""
     stage, run, schedule = pairs.stage, pairs.run, pairs.schedule
+    batch, plain = stage.training.batch, _step_seconds(replace(stage, method=Method()), pairs)
+    # Beside a larger model's step, whatever is not the network's work weighs less.
+    weight = plain / (stage.training.step_seconds or plain)
     prepare = partial(pairs.prepare, pairs.rows_to_prepare())
-    run.account.seconds_pair += sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
-    drawing, batch = prices.drawing_seconds(stage.dataset.dimension), stage.training.batch
+    run.account.seconds_pair += weight * sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
+    drawing = weight * prices.drawing_seconds(stage.dataset.dimension)
     taught_by = stage.teacher()
     flow = taught_by.teaching(teacher, run, CPU) if taught_by and teacher else None
-    pairing = _pairing_seconds(pairs, flow)
+    solving, teaching = _pairing_seconds(pairs, flow)
+    pairing = weight * solving + teaching
     run.account.seconds_pair += pairing * (schedule.pairs or 0)
-    fresh, learning = 0 if schedule.pairs else batch * pairing, _step_seconds(stage, pairs, flow)
+    learning = _step_seconds(stage, pairs, flow) if defines(stage.method, "loss") else plain
+    fresh = 0 if schedule.pairs else batch * pairing
     if schedule.reuse is None and stage.training.equal == "compute":
         run.reuse = _least_reuse(pairs, fresh / (batch * drawing + learning))
         if run.reuse > 1:
@@ -57,7 +63,7 @@ def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
     run.step_seconds = (batch * drawing, fresh / pairs.reuse, learning)
 
     plain_steps = stage.study_steps * stage.share
-    budget = plain_steps * (batch * drawing + _step_seconds(replace(stage, method=Method()), pairs))
+    budget = plain_steps * (batch * drawing + plain)
     if stage.share == 1 and not stage.refit_steps:
         _charge_fitting(stage, run, FITTING_SHARE * budget)
     affordable = math.floor((budget - run.account.seconds) / sum(run.step_seconds) + 1e-6)
@@ -81,17 +87,22 @@ def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
     fits = {
         (one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted
     }
-    flow = Flow(stage.model().eval().requires_grad_(False), stage.method) if fits else None
-    if not (flow and flow.has_velocity):
+    flow = Flow(model := PricedModel.of(stage), stage.method)
+    if not (fits and flow.has_velocity):
         return
+
+    def price(work: Callable[[], object]) -> float:
+        model.spent = 0
+        return Meter.of(work).counted + model.spent
+
     start, costs = few_points(stage.dataset, 0), defaultdict[str, float](float)
     velocity, times = flow.field(start.condition), clustered_times(FINE_CALLS)
     # What a fit costs does not depend on where the paths lead.
     paths = FinePaths(times, [start.points] * len(times))
-    solving = FINE_CALLS * Meter.of(partial(velocity, start.points, 0.5)).counted
+    solving = FINE_CALLS * price(partial(velocity, start.points, 0.5))
     with seeded(stream("probe")):
         for (name, nfe), sampler in fits.items():
-            costs[name] += Meter.of(partial(sampler.fit, velocity, paths, nfe)).counted
+            costs[name] += price(partial(sampler.fit, velocity, paths, nfe))
     run.unaffordable = sorted(name for name, cost in costs.items() if solving + cost > most)
     if paid := [cost for name, cost in costs.items() if name not in run.unaffordable]:
         run.account.seconds_train += solving + sum(paid)
@@ -104,8 +115,8 @@ def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[flo
     return meter.counted + (ctx.charged or 0), meter.timed(noise) if ctx.charged is None else 0
 
 
-def _pairing_seconds(pairs: PairStream, teacher: Teacher | None) -> float:
-    """Per pair, from a trial on a copy of the method's state."""
+def _pairing_seconds(pairs: PairStream, teacher: Teacher | None) -> tuple[float, float]:
+    """Per pair, apart from the teacher's calls and for them. A copy of the state is tried."""
     stage = pairs.stage
     # Classes cut a block into smaller batches, so a smaller trial would find them too cheap.
     count = (
@@ -113,18 +124,24 @@ def _pairing_seconds(pairs: PairStream, teacher: Teacher | None) -> float:
     )
     x0, targets = (pairs.draw(end, count, stream("probe", end)) for end in ("source", "target"))
 
+    model, taught_by = PricedModel(0, 0), stage.teacher()
+    if teacher and taught_by:
+        # Its sampler is chosen at the first call, where it trains, and choosing is not charged.
+        few = pairs.coupler.batch
+        coupler = Coupler(stage, pairs.teacher, pairs.run.state, {}, pairs.device)
+        coupler.couple(x0.points[:few], targets[:few], stream("probe", device=pairs.device))
+        if teacher.flow.method:
+            model = PricedModel.of(taught_by)
+            teacher = replace(teacher, flow=replace(teacher.flow, model=model))
+
     def trial() -> tuple[float, float]:
-        coupler = Coupler(stage, teacher, pairs.run.state, {}, CPU)
+        coupler, model.spent = Coupler(stage, teacher, pairs.run.state, {}, CPU), 0
         work = partial(coupler.couple, x0.points, targets, stream("probe"))
         return _charge(work, coupler.ctx, PROBE_NOISE)
 
-    if teacher:
-        # Its sampler is chosen at the first call, and choosing is not charged.
-        few, coupler = pairs.coupler.batch, Coupler(stage, teacher, pairs.run.state, {}, CPU)
-        coupler.couple(x0.points[:few], targets[:few], stream("probe"))
     counted, timed = trial()
     # A first call may import or compile.
-    return (counted + (timed and min(trial()[1], trial()[1]))) / count
+    return (counted + (timed and min(trial()[1], trial()[1]))) / count, model.spent / count
 
 
 def _step_seconds(stage: Stage, pairs: PairStream, teacher: Teacher | None = None) -> float:

@@ -1,0 +1,55 @@
+"""What a race adds to its verdicts: whether they are holding, and what was not tried."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from reflowbench.report.words import listed
+from reflowbench.verdicts.trends import Heat, Trend, trends
+
+Manifest = dict[str, Any]
+
+
+def trend_at(nfe: int, manifest: Manifest) -> Trend | None:
+    return next((trend for trend in trends(_heats(manifest)) if trend.nfe == nfe), None)
+
+
+def course_of(nfe: int, manifest: Manifest) -> str:
+    """One sentence on the run to use, or "" if there was no race or only one rung."""
+    if not (trend := trend_at(nfe, manifest)):
+        return ""
+    held = f"It has held since {trend.since:,} steps" if trend.held else "It is new on this rung"
+    if not trend.gaining:
+        return f"{held}, and no rival is gaining."
+    return f"{held}, but {listed(trend.gaining[:2])} may overtake it with more compute."
+
+
+def notes(manifest: Manifest) -> Iterator[str]:
+    if not (race := manifest.get("race")) or not race["rungs"]:
+        return
+    rungs, found = race["rungs"], trends(_heats(manifest))
+    top = rungs[-1]["steps"]
+    if len(rungs) == 1:
+        yield f"One rung of {top:,} steps cannot show whether the answers will last."
+    elif improving := [str(trend.nfe) for trend in found if trend.improving]:
+        yield (
+            f"Runs were still improving at {top:,} steps, at {listed(improving)} call(s). "
+            "A larger --budget goes on from here."
+        )
+    if second := [*map(Heat.read, race["second_heats"])]:
+        use = {heat.nfe: heat.use for heat in _heats(manifest) if heat.steps == top}
+        changed = [f"{h.use} at {h.nfe}" for h in second if not h.is_good(use.get(h.nfe, h.use))]
+        result = f"it prefers {listed(changed)} call(s)" if changed else "every answer survived"
+        yield f"With {race['second_network']} at {second[0].steps:,} steps, {result}."
+    last = {method: rung["steps"] for rung in rungs for method in rung["methods"]}
+    dropped = defaultdict(list)
+    for method, steps in last.items():
+        dropped[steps] += [method] * (steps < top)
+    said = [f"Dropped after {steps:,} steps: {listed(m)}." for steps, m in dropped.items() if m]
+    if untried := [method for method in race["entrants"] if method not in last]:
+        said.append(f"Not tried, for lack of time: {listed(untried)}.")
+    yield from [" ".join(said)] * bool(said)
+
+
+def _heats(manifest: Manifest) -> list[Heat]:
+    return [*map(Heat.read, manifest.get("race", {}).get("heats", []))]

@@ -1,0 +1,56 @@
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import reflowbench as rb
+from reflowbench.results.reader import read_manifest, read_results
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def table(tmp_path):
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "rows.npy", rng.normal(size=(3000, 3)) + 4 * rng.integers(2, size=(3000, 3)))
+    return "rows.npy"
+
+
+def wait_for_rungs(folder, process, count):
+    while not (folder / "manifest.json").exists() or (
+        len(read_manifest(folder)["race"]["rungs"]) < count
+    ):
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.2)
+
+
+def test_a_race_can_be_stopped_or_killed_and_its_manifest_repeats_it(
+    table, cli, tmp_path, numbers, run_here
+):
+    folder, command = tmp_path / "results/rows", ("compare", table, "--budget", "4min")
+    process = cli(*command, wait=False)
+    wait_for_rungs(folder, process, 1)
+    process.kill()
+    process.communicate()
+    assert rb.verdict(folder)["nfe"].tolist() == [1, 2, 4, 32]
+    stored = {path: path.stat().st_mtime_ns for path in folder.glob("store/weights/*")}
+
+    process = cli(*command, wait=False)
+    wait_for_rungs(folder, process, 2)
+    process.send_signal(signal.SIGINT)
+    said = " ".join(process.communicate()[0].split())
+    assert process.returncode == 0, said
+    assert "the verdict so far" in said
+    assert "at 250 steps, with" not in said
+    assert stored == {path: path.stat().st_mtime_ns for path in stored}
+    assert (folder / "report.html").exists()
+    verdicts = rb.verdict(folder)
+    assert (verdicts["steps"] > 250).all()
+    assert verdicts["held_since"].notna().all()
+    assert not verdicts["provisional"].str.contains("unfinished").any()
+
+    again = run_here(tmp_path / "again", folder / "manifest.json", methods="independent", seeds=1)
+    first = read_results(folder).metrics.query("method == 'independent' and seed == 0")
+    pd.testing.assert_frame_equal(numbers(again.metrics), numbers(first))
