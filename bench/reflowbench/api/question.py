@@ -12,20 +12,19 @@ from reflowbench.errors import InputError, blamed_on
 from reflowbench.evaluation.settings import Evaluation
 from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.registry import Registry
+from reflowbench.plugins.specs import resolve
 from reflowbench.study.estimates import WALL, Estimate
 from reflowbench.study.keys import digest
+from reflowbench.study.labels import method_labels
 from reflowbench.study.plan import Plan, PlannedRun
 from reflowbench.study.rungs import FIRST_STEPS, Rung
 from reflowbench.study.study import Block, Study, validated
 from reflowbench.study.workers.hardware import Slot
 from reflowbench.training.compute.calls import PricedModel, trial_call
 
-# Every race has the first four, and as many of the others as its budget allows, in this order.
-METHODS = (
-    INDEPENDENT,
-    "exact_ot(batch=256)",
-    "reflow",
-    "distil",
+# Every race has those of these that suit its data, and as many further ones as its budget allows.
+CORE = ("exact_ot(batch=256)", "reflow", "distil", "curved(base=exact_ot(batch=256))")
+FURTHER = (
     "shortcut",
     "reflow(base=exact_ot(batch=256))",
     "mean_flow(base=exact_ot(batch=256))",
@@ -33,7 +32,6 @@ METHODS = (
     "exact_ot(batch=2048)",
     "reflow(share=0.75)",
 )
-ALWAYS = 4
 # From this many coordinates on, each sample is costly, and each says more.
 WIDE = 256
 
@@ -68,11 +66,15 @@ class Question:
             raise InputError("compare takes one network. To try several, run a study.")
         if network is None and (unused := added("network")):
             say(f"The default network is used. For yours, add --network {unused[0]}.")
-        self.own_labels = [run.labels["method"] for run in own.reported][1:]
-        self.key = digest("race", [run.evaluation_key for run in own.reported])
+        keys = [run.evaluation_key for run in own.reported]
+        self.key = digest("race", keys)
 
-        users = [run.stage.method for run in own.reported][1:]
-        self.plan = Plan(self._study([*METHODS[:ALWAYS], *users, *METHODS[ALWAYS:]]))
+        self.plan = Plan(
+            self._study([*(run.stage.method for run in own.reported), *CORE, *FURTHER])
+        )
+        self.own_labels = [r.labels["method"] for r in self.plan.reported[1 : len(keys)]]
+        further = (method for spec in FURTHER for method in resolve(spec, "method", builtin))
+        self._optional = {method_labels(one)["method"] for one in further} - {*self.own_labels}
         self.entrants = {run.labels["method"]: run for run in self.plan.reported}
         """By label, in the order in which they are let in."""
 
@@ -111,9 +113,9 @@ class Question:
         def duration(jobs: list[float]) -> float:
             return slowness * max(sum(jobs) / workers, max(jobs))
 
-        for i, (label, run) in enumerate(self.entrants.items()):
+        for label, run in self.entrants.items():
             more = [*jobs, cost(run)]
-            if i >= ALWAYS and label not in self.own_labels and duration(more) > seconds:
+            if label in self._optional and duration(more) > seconds:
                 break
             jobs, methods = more, [*methods, label]
         return Rung(FIRST_STEPS, max(workers // len(methods), 1), methods), duration(jobs)
