@@ -11,6 +11,7 @@ from torch import nn
 import reflowbench as rb
 from reflowbench.core.precision import allow_bfloat16, full_precision
 from reflowbench.core.randomness import random_rotation, seeded, stream
+from reflowbench.core.terms import SAMPLING
 from reflowbench.errors import InputError
 from reflowbench.networks._leading_fit import LeadingFit
 from reflowbench.networks.unet import Unet
@@ -27,7 +28,7 @@ def stirred(inputs):
         module = Unet(width=8).build(inputs)
         for weight in module.parameters():
             weight.data += 0.05 * torch.randn_like(weight)
-    return NetworkModel(module, inputs)
+    return NetworkModel(module, inputs, takes_images=True)
 
 
 @pytest.mark.parametrize("shape", [(3, 2), (9, 9), (28, 28), (17, 50, 3), (4, 30, 30), (64, 64, 3)])
@@ -134,7 +135,7 @@ def test_pictures_get_their_defaults_and_come_back_as_they_came(colour_patches, 
     training = pixels.transpose(0, 2, 3, 1).astype(float)
     training = (training - training.min()) / np.ptp(training)
     for arrays in results.pictures.values():
-        assert arrays["images"].shape == (3, 12, 16, 16, 3)
+        assert arrays["images"].shape == (len(SAMPLING), 12, 16, 16, 3)
         assert max(abs(training - x).max((1, 2, 3)).min() for x in arrays["nearest"]) < 0.02
 
     def sample(out):

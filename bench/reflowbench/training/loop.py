@@ -26,7 +26,7 @@ from reflowbench.training.stepper import GraphStepper, Stepper, parts_of
 
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
 MARKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 2**-0.5)
-FEWEST_STEPS = 50
+FEWEST_STEPS, FEWEST_IF_OVERFITTING = 200, 50
 
 
 def stackable(stage: Stage) -> bool:
@@ -188,7 +188,8 @@ class _Stack:
         total = run.budget or opening + run.steps * each
         steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
         steps += [run.steps // 6] * bool(run.account.seconds_teacher)
-        earlier = (step for step in steps if FEWEST_STEPS <= step < run.steps)
+        fewest = FEWEST_IF_OVERFITTING if self.stage.may_overfit else FEWEST_STEPS
+        earlier = (step for step in steps if fewest <= step < run.steps)
         return {run.steps, *(earlier if self.stage.is_validated else ())}
 
     def _take_snapshots(self, stepper: Stepper, step: int, uncharged: int) -> None:

@@ -55,8 +55,11 @@ class Training(Settings):
     """Train on a fixed draw of this many source and target points."""
 
     def suited_to(self, network: Network) -> "Training":
-        own = {"batch": network.default_batch, "optimiser": network.default_optimiser}
-        own["time_density"] = network.default_time_density
+        own = {
+            "batch": network.default_batch,
+            "optimiser": network.default_optimiser,
+            "time_density": network.default_time_density,
+        }
         return self.model_copy(
             update={k: v for k, v in own.items() if k not in self.model_fields_set}
         )
