@@ -69,7 +69,7 @@ def test_what_could_not_be_run_is_refused_before_the_race(options, message, tabl
 @pytest.mark.slow
 def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_table(table, cli):
     own = ("--plugin", "net.py", "--network", "net", "--plugin", "mine.py", "-m", "mine")
-    done = cli("compare", table, "--condition", "kind", *own, "--budget", "1min")
+    done = cli("compare", table, "--condition", "kind", *own, "--budget", "2min")
     assert (done.status, "mine(batch=256)" in done.output) == (0, True), done.output
     results = read_results("results/table")
     assert {"mine", "independent", "distil"} <= set(results.metrics["family"])

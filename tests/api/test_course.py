@@ -18,7 +18,7 @@ from reflowbench.results.store import Store
 from reflowbench.study.plan import Plan
 from reflowbench.study.runner import run_on
 from reflowbench.study.study import read_study
-from reflowbench.training.state import TrainingState
+from reflowbench.training.cell import Cell
 from tests.conftest import TINY, InProcess
 from tests.courses import cells, write_h5ad
 
@@ -155,7 +155,7 @@ def test_no_held_out_row_and_no_left_out_time_shapes_a_flow(tmp_path):
             out, Shifted(shift=shift), "independent", 20, samplers=["euler", "midpoint"]
         ).reported
         stored = (Store(out).read("weights", one.weights_key(0)) for one in (run, *run.folds))
-        states = map(TrainingState.from_bytes, stored)
+        states = map(Cell.from_bytes, stored)
         return [(s.samplers, [x.tolist() for x in s.weights.values()]) for s in states]
 
     frame = cells(days=(0, 1, 2))

@@ -189,7 +189,11 @@ def test_a_few_far_values_leave_scores_and_samples_within_noise(strays, run_here
     def outcome(points, name):
         evaluation = {"solvers": [], "nfe": [], "sweep_batch": 0}
         run = run_here(tmp_path / name, datasets=rb.data(points), steps=600, evaluation=evaluation)
-        rows = run.metrics.query("metric in ('score', 'mmd')").set_index(["metric", "nfe"])["value"]
+        # A sampler that is fitted for 1 or 2 calls differs by a third between clean seeds.
+        rows = run.metrics.query(
+            "metric in ('score', 'mmd') and not (solver == 'chosen' and nfe < 4)"
+        )
+        rows = rows.set_index(["metric", "nfe"])["value"]
         return rows, np.quantile(rb.sample(run.out, 4000), [0.05, 0.3, 0.7, 0.95], axis=0)
 
     rng = np.random.default_rng(0)

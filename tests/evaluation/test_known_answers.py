@@ -20,8 +20,8 @@ from reflowbench.evaluation.settings import Evaluation
 from reflowbench.evaluation.trial import Trial
 from reflowbench.evaluation.yardstick import Yardstick
 from reflowbench.plugins.draws import draw_target
+from reflowbench.training.cell import Cell
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import make_scorer
 
 
@@ -48,8 +48,8 @@ def ideal(stage):
         evaluation = Evaluation(solvers=["euler", "midpoint"], nfe=list(nfe))
         exact, cpu = stage(method, dataset), torch.device("cpu")
         yardstick = Yardstick(dataset, make_scorer(dataset, exact.features, cpu), evaluation, 0)
-        pairs = PairStream(exact, 0, TrainingState(), None, cpu)
-        found = evaluate(Trial(exact.flow(TrainingState(), cpu), yardstick, evaluation, pairs))
+        pairs = PairStream(exact, 0, Cell(), None, cpu)
+        found = evaluate(Trial(exact.flow(Cell(), cpu), yardstick, evaluation, pairs))
         assert found.flags == []
         rows = found.measurements
         return {(r.metric, r.solver, r.nfe) if r.solver else r.metric: r for r in rows}

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import reflowbench as rb
+from reflowbench.training.cell import Cell
 from reflowbench.training.compute import prices
 from reflowbench.training.compute.budget import open_account
 from reflowbench.training.compute.calls import PricedModel, trial_call
 from reflowbench.training.compute.meter import Meter
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.state import TrainingState
 
 
 class Sleepy(rb.Method):
@@ -48,7 +48,7 @@ def test_every_method_spends_the_budget_of_its_plain_steps(stage, trained):
 
 
 def opened(stage):
-    pairs = PairStream(stage, 0, TrainingState(), None, torch.device("cpu"))
+    pairs = PairStream(stage, 0, Cell(), None, torch.device("cpu"))
     open_account(pairs, None)
     return pairs
 
@@ -57,8 +57,8 @@ def test_costly_pairs_are_reused_and_keep_most_of_the_steps(stage):
     reused, fresh = (
         opened(stage(f"exact_ot(batch=4096, reuse={reuse})", steps=3000)) for reuse in ("none", 1)
     )
-    assert reused.run.steps > 2300 > 800 > fresh.run.steps
-    assert reused.run.step_seconds[1] * reused.reuse == pytest.approx(fresh.run.step_seconds[1])
+    assert reused.cell.steps > 2300 > 800 > fresh.cell.steps
+    assert reused.cell.step_seconds[1] * reused.reuse == pytest.approx(fresh.cell.step_seconds[1])
     assert len(reused.block(0, 16 * reused.reuse).x0.unique(dim=0)) == 4096
 
 
@@ -76,7 +76,7 @@ def test_a_loss_pays_for_the_work_that_it_declares(stage):
             return super().loss(model, pairs, ctx)
 
     ours, plain = (
-        opened(stage(method)).run.step_seconds[2] for method in (Declaring(), "independent")
+        opened(stage(method)).cell.step_seconds[2] for method in (Declaring(), "independent")
     )
     assert ours == pytest.approx(plain + 0.5)
 

@@ -5,8 +5,8 @@ import reflowbench as rb
 from reflowbench.core.randomness import stream
 from reflowbench.estimators.draw import as_vectors
 from reflowbench.evaluation.coupling import condition_dependence
+from reflowbench.training.cell import Cell
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.state import TrainingState
 
 CPU = torch.device("cpu")
 
@@ -30,7 +30,7 @@ class Shifted(rb.Dataset):
 
 
 def pairs_of(stage):
-    pairs = PairStream(stage, 0, TrainingState(), None, CPU)
+    pairs = PairStream(stage, 0, Cell(), None, CPU)
     pairs.prepare(pairs.rows_to_prepare())
     block = pairs.block(0, 64)
     given = as_vectors(block.condition, 3).view(64, 256, -1)

@@ -10,9 +10,9 @@ from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.errors import InputError
 from reflowbench.plugins.draws import TrainingView
 from reflowbench.samplers.runge_kutta import Midpoint
+from reflowbench.training.cell import Cell
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
-from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import Stepper
 
 CPU = torch.device("cpu")
@@ -49,7 +49,7 @@ class Rows(rb.FiniteDataset):
 
 
 def pair_stream(stage, seed=0, teacher=None):
-    pairs = PairStream(stage, seed, TrainingState(), teacher, CPU)
+    pairs = PairStream(stage, seed, Cell(), teacher, CPU)
     pairs.prepare(pairs.rows_to_prepare())
     pairs.fill_pool(counted=True)
     return pairs
@@ -68,7 +68,7 @@ def test_independent_pairs_are_fresh(stage):
 @pytest.mark.parametrize(("fields", "distinct"), [("pairs=300", 300), ("reuse=4", 2 * 256)])
 def test_reflow_pairs_stay_together_and_are_reused(fields, distinct, stage, make):
     data = make("gaussian")
-    pairs = pair_stream(stage(f"reflow(base=ideal, {fields})", data), teacher=TrainingState())
+    pairs = pair_stream(stage(f"reflow(base=ideal, {fields})", data), teacher=Cell())
     blocks = [pairs.block(index, 4) for index in range(2)]
     assert all(torch.allclose(b.x1, data.ot_map()(b.x0), atol=0.03) for b in blocks)
     assert len(torch.cat([block.x0 for block in blocks]).unique(dim=0)) == distinct
@@ -110,7 +110,7 @@ def test_training_in_slices_repeats_training_at_once_exactly(method, settings, s
     while not (sliced and sliced[0].finished):
         torch.rand(1)
         (run,) = train(own, [0], CPU, teachers=teachers, resume=sliced, seconds=0)
-        sliced, slices = [TrainingState.from_bytes(run.to_bytes())], slices + 1
+        sliced, slices = [Cell.from_bytes(run.to_bytes())], slices + 1
         # Weights, their average and two moments, but no pairs.
         assert sum(map(torch.numel, run.live.values())) < 5 * sum(
             p.numel() for p in own.model().state_dict().values()

@@ -31,9 +31,9 @@ from reflowbench.results.store import Store
 from reflowbench.results.units import Units
 from reflowbench.study.plan import weights_key
 from reflowbench.study.protocols import resolve_networks
+from reflowbench.training.cell import Cell
 from reflowbench.training.flow import Chosen, Flow, NetworkModel
 from reflowbench.training.sampling import Fitter
-from reflowbench.training.state import TrainingState
 from reflowbench.training.way import Way, classes_of
 
 FITTED_POINTS = 256
@@ -240,7 +240,7 @@ def _starts_of_legs(way: Way, cells: Draw) -> Draw:
     return concatenate(starts)
 
 
-def _stored(choice: Choice) -> TrainingState:
+def _stored(choice: Choice) -> Cell:
     store, key = Store(choice.folder), weights_key(choice.flow["key"], choice.seed)
     if store.metadata("weights", key) is None:
         raise StoreError(
@@ -252,7 +252,7 @@ def _stored(choice: Choice) -> TrainingState:
     return state
 
 
-def _model(choice: Choice, state: TrainingState) -> NetworkModel:
+def _model(choice: Choice, state: Cell) -> NetworkModel:
     def build() -> NetworkModel:
         network = resolve_networks(choice.flow["network"], choice.registry)[0]
         inputs = Inputs(**choice.flow["inputs"])

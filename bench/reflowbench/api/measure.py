@@ -29,7 +29,7 @@ from reflowbench.study.export import keep_earlier_tables, metric_rows, write_res
 from reflowbench.study.keys import data_digest, digest
 from reflowbench.study.manifest import about_dataset, opening
 from reflowbench.study.study import validated
-from reflowbench.training.state import TrainingState
+from reflowbench.training.cell import Cell
 
 
 def measure(
@@ -72,7 +72,7 @@ def measure(
     labels = {"dataset": "given", "dim": dataset.dimension, "training": "", "method": name}
     labels |= {"family": name, "approach": INDEPENDENT, "batch": None}
     labels |= {"round": 0, "steps": 0, "seed": 0}
-    record = record_of(assessment, TrainingState(), perf_counter() - start)
+    record = record_of(assessment, Cell(), perf_counter() - start)
     if out:
         _write(Store(out), dataset, evaluation, labels, record)
     table = pd.DataFrame(metric_rows(labels, record), columns=list(METRIC_COLUMNS))

@@ -80,7 +80,7 @@ class Question:
 
     def study(self, rungs: Sequence[Rung], training: dict[str, Any] | None = None) -> Study:
         """Each method on the last of these rungs that it reached."""
-        blocks, later = [], set[str]()
+        blocks, later = list[dict[str, Any]](), set[str]()
         for rung in reversed(rungs):
             methods = [self.entrants[m].stage.method for m in rung.methods if m not in later]
             later.update(rung.methods)
@@ -149,6 +149,7 @@ class Question:
             evaluation |= {"skip": ["acceleration", "euler_bound"]}
         if self.dataset.dimension >= WIDE:
             evaluation |= {"points": 256, "scored": 512, "probes": 32, "sweep_batch": 256}
-        usual = {"datasets": [self.dataset], "plugins": self.plugins, "training": self.training}
+        usual: dict[str, Any] = {"datasets": [self.dataset], "training": self.training}
+        usual["plugins"] = self.plugins
         usual |= {"steps": FIRST_STEPS, "evaluation": validated(Evaluation, evaluation)}
         return Study(methods=methods, **usual | settings)

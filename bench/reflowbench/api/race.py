@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from pydantic import TypeAdapter
 from rich.console import Console
 
 from reflowbench.api.question import Question
@@ -43,14 +44,6 @@ class Log:
     second_network: str = ""
     second_heats: list[Heat] = field(default_factory=list)
 
-    @classmethod
-    def read(cls, written: dict[str, Any]) -> "Log":
-        parts: dict[str, Any] = {
-            k: [*map(Heat.read, written[k])] for k in ("heats", "second_heats")
-        }
-        parts["rungs"] = [Rung(**rung) for rung in written["rungs"]]
-        return cls(**written | parts | {"begun": written["begun"] and Rung(**written["begun"])})
-
 
 class Race:
     """`budget` is the wall time of all of its sittings together."""
@@ -58,8 +51,8 @@ class Race:
     def __init__(self, question: Question, folder: Path, budget: float, slots: int) -> None:
         self.question, self.budget, self.slots = question, budget, slots
         self.store = Store(folder)
-        written = self.store.record(question.key)
-        self.log = Log.read(written) if written else Log(list(question.entrants))
+        written = self.store.record(question.key) or {"entrants": list(question.entrants)}
+        self.log = TypeAdapter(Log).validate_python(written)
 
     def run(
         self, workers: Workers, first: Rung, seconds: tuple[float, float], progress: RunProgress

@@ -19,9 +19,9 @@ from reflowbench.study.keys import digest
 from reflowbench.study.manifest import flow_entry, manifest
 from reflowbench.study.plan import Plan, PlannedRun, weights_key
 from reflowbench.study.study import read_study
+from reflowbench.training.cell import Cell
 from reflowbench.training.loop import train
 from reflowbench.training.sampling import Fitter
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import few_points
 
 
@@ -77,20 +77,20 @@ def refit(
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with store.exclusive():
         say(f"Training {choice.flow['method']} on all {len(everything.splits[1].train):,} rows.")
-        states: list[TrainingState] = []
+        states: list[Cell] = []
         for run in chain:
             stored = Store(choice.folder).read("weights", run.weights_key(choice.seed))
             stage = replace(
                 run.stage,
                 dataset=everything,
-                refit_steps=TrainingState.from_bytes(stored).kept_step,
+                refit_steps=Cell.from_bytes(stored).kept_step,
             )
             states = train(stage, [choice.seed], device, teachers=states)
         if not states[0].losses.isfinite().all():
             raise ConvergenceError("Training on all rows diverged: its loss is not finite.")
         with torch.no_grad():
             fitter = Fitter(stage.flow(states[0], device), few_points(everything, 0).to(device))
-            chosen_before = TrainingState.from_bytes(stored).chosen(stage.samplers.find)
+            chosen_before = Cell.from_bytes(stored).chosen(stage.samplers.find)
             states[0].keep_samplers(fitter.refit(chosen_before).values())
         store.put("weights", weights_key(key, choice.seed), states[0].to_bytes())
         Units.of(data).write(store, chosen.dataset_key)

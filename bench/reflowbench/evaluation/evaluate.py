@@ -43,7 +43,7 @@ class Assessment:
 @torch.no_grad()
 def evaluate(trial: Trial, extra: Sequence[Metric] = ()) -> Assessment:
     # Read first: coupling the held-out points adds to the records.
-    records = trial.stream.run.records if trial.stream else {}
+    records = trial.stream.cell.records if trial.stream else {}
     recorded = {name: _mean_of(*sums.tolist()) for name, sums in records.items()}
     rows = [Measurement(name[1:-1], *recorded.pop(name)) for name in [*recorded] if name[0] == "<"]
     for metric in (*ESSENTIAL, *(m for m in OPTIONAL if m.name not in trial.evaluation.skip)):
@@ -77,8 +77,8 @@ def _derived(named: dict[str, Measurement], trial: Trial) -> Iterator[Measuremen
         excess = _relative("npe", energy, optimum)
         yield replace(excess, value=abs(excess.value))
     stream = trial.stream
-    if stream and len(stream.run.losses) and not defines(stream.stage.method, "loss"):
-        summed = stream.run.losses * trial.yardstick.dataset.dimension
+    if stream and len(stream.cell.losses) and not defines(stream.stage.method, "loss"):
+        summed = stream.cell.losses * trial.yardstick.dataset.dimension
         yield checks.loss_drop(summed, named["coupling_cost"].value)
 
 

@@ -7,23 +7,21 @@ from typing import Any
 from torch import Tensor
 
 from reflowbench.evaluation.evaluate import Assessment
-from reflowbench.training.state import TrainingState
+from reflowbench.training.cell import Cell
 
 
-def record_of(
-    assessment: Assessment, run: TrainingState, seconds_evaluate: float
-) -> dict[str, Any]:
-    facts = asdict(run.account) | {
-        "budget": run.budget,
-        "seconds": run.account.seconds,
+def record_of(assessment: Assessment, cell: Cell, seconds_evaluate: float) -> dict[str, Any]:
+    facts = asdict(cell.account) | {
+        "budget": cell.budget,
+        "seconds": cell.account.seconds,
         "seconds_evaluate": seconds_evaluate,
         "flags": "+".join(assessment.flags),
     }
     return {
         "facts": facts,
         "rows": list(map(astuple, assessment.measurements)),
-        "curve": run.curve,
-        "kept_step": run.kept_step,
+        "curve": cell.curve,
+        "kept_step": cell.kept_step,
         "picture": {name: _rounded(x) for name, x in assessment.picture.items()},
     }
 

@@ -117,7 +117,7 @@ class Trial:
     @cached_property
     def training_rows(self) -> Tensor | Packed | None:
         """What the flow was trained on, as the user has it; None if it was not trained here."""
-        if not (self.stream and self.stream.run.weights):
+        if not (self.stream and self.stream.cell.weights):
             return None
         rows = self.stream.training_set.points
         return rows if isinstance(rows, Packed) else self.yardstick.dataset.snap(rows)

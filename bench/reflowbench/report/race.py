@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from reflowbench.report.words import listed
 from reflowbench.verdicts.trends import Heat, Trend, trends
 
 Manifest = dict[str, Any]
+_HEATS = TypeAdapter(list[Heat])
 
 
 def trend_at(nfe: int, manifest: Manifest) -> Trend | None:
@@ -36,13 +39,13 @@ def notes(manifest: Manifest) -> Iterator[str]:
             f"Runs were still improving at {top:,} steps, at {listed(improving)} call(s). "
             "A larger --budget goes on from here."
         )
-    if second := [*map(Heat.read, race["second_heats"])]:
+    if second := _heats(manifest, "second_heats"):
         use = {heat.nfe: heat.use for heat in _heats(manifest) if heat.steps == top}
         changed = [f"{h.use} at {h.nfe}" for h in second if not h.is_good(use.get(h.nfe, h.use))]
         result = f"it prefers {listed(changed)} call(s)" if changed else "every answer survived"
         yield f"With {race['second_network']} at {second[0].steps:,} steps, {result}."
     last = {method: rung["steps"] for rung in rungs for method in rung["methods"]}
-    dropped = defaultdict(list)
+    dropped: dict[int, list[str]] = defaultdict(list)
     for method, steps in last.items():
         dropped[steps] += [method] * (steps < top)
     said = [f"Dropped after {steps:,} steps: {listed(m)}." for steps, m in dropped.items() if m]
@@ -51,5 +54,5 @@ def notes(manifest: Manifest) -> Iterator[str]:
     yield from [" ".join(said)] * bool(said)
 
 
-def _heats(manifest: Manifest) -> list[Heat]:
-    return [*map(Heat.read, manifest.get("race", {}).get("heats", []))]
+def _heats(manifest: Manifest, kind: str = "heats") -> list[Heat]:
+    return _HEATS.validate_python(manifest.get("race", {}).get(kind, []))

@@ -14,8 +14,8 @@ from reflowbench.study.estimates import Estimate
 from reflowbench.study.jobs import EvaluateJob, Job, SweepJob, TrainJob
 from reflowbench.study.plan import Plan, PlannedRun
 from reflowbench.study.workers.work import Failure
+from reflowbench.training.cell import Cell
 from reflowbench.training.loop import stackable
-from reflowbench.training.state import TrainingState
 
 # Seeds in a stack. On a CPU one is as fast, and its numbers then depend on no other seed.
 STACK = {"cpu": 1, "cuda": 64}
@@ -143,7 +143,7 @@ class JobQueue:
             if isinstance(outcome, Failure):
                 self._fail(run, seed, outcome, untrained=True)
                 continue
-            done = TrainingState.from_bytes(outcome).done
+            done = Cell.from_bytes(outcome).done
             shelf: Shelf = "weights" if done == 1 else "checkpoints"
             self.store.put(shelf, run.weights_key(seed), outcome)
             self.remaining -= self._training_seconds[run] * (done - job.done)

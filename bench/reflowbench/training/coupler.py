@@ -19,9 +19,9 @@ from reflowbench.plugins.method import (
     ignores_conditions,
     matched,
 )
+from reflowbench.training.cell import Tensors
 from reflowbench.training.sampling import Teacher
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import Tensors
 
 ALL, LOSS = "all", "loss"
 

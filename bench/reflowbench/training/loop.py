@@ -16,12 +16,12 @@ from reflowbench.core.randomness import seeded, stream
 from reflowbench.estimators.draw import as_vectors
 from reflowbench.plugins.method import Model, Pairs, defines
 from reflowbench.plugins.network import Examples
+from reflowbench.training.cell import Cell
 from reflowbench.training.compute.budget import open_account
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.selection import select
 from reflowbench.training.stage import SAFE_EPOCHS, Stage
-from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import GraphStepper, Stepper, parts_of
 
 # Snapshots are taken at these shares of the budget, but not within a stage's first steps.
@@ -39,64 +39,62 @@ def train(
     seeds: Sequence[int],
     device: torch.device,
     *,
-    teachers: Sequence[TrainingState] = (),
-    resume: Sequence[TrainingState] = (),
+    teachers: Sequence[Cell] = (),
+    resume: Sequence[Cell] = (),
     seconds: float = math.inf,
     threads: int = 1,
-) -> list[TrainingState]:
+) -> list[Cell]:
     """Train each seed, or go on from `resume`; stop at the first block's end after `seconds`.
 
     `threads` couple the seeds' batches side by side, ahead of a GPU.
     """
     if stage.method.exact_field(stage.dataset):
-        runs = [TrainingState(seed=seed) for seed in seeds]
-        for run in runs:
-            select(stage, run, device)
-        return runs
+        cells = [Cell(seed=seed) for seed in seeds]
+        for cell in cells:
+            select(stage, cell, device)
+        return cells
     start = perf_counter()
-    taught: Sequence[TrainingState | None] = teachers or [None] * len(seeds)
-    runs = list(resume) or [
-        TrainingState(account=t.account.inherited()) if t else TrainingState() for t in taught
-    ]
-    streams = [PairStream(stage, *own, device) for own in zip(seeds, runs, taught, strict=True)]
+    taught: Sequence[Cell | None] = teachers or [None] * len(seeds)
+    cells = list(resume) or [Cell(account=t.account.inherited()) if t else Cell() for t in taught]
+    streams = [PairStream(stage, *own, device) for own in zip(seeds, cells, taught, strict=True)]
     for pairs, teacher in zip(streams, taught, strict=True):
         if not resume:
-            pairs.run.seed = pairs.seed
+            pairs.cell.seed = pairs.seed
             open_account(pairs, teacher)
         with allow_bfloat16(stage.training.precision == "mixed"):
             pairs.fill_pool(counted=not resume)
     # Only a coupling that had to be timed can give seeds different lengths.
-    steps, reuse = min(run.steps for run in runs), max(run.reuse for run in runs)
-    for run in runs:
-        run.steps, run.reuse = steps, reuse
+    steps, reuse = min(cell.steps for cell in cells), max(cell.reuse for cell in cells)
+    for cell in cells:
+        cell.steps, cell.reuse = steps, reuse
     with ThreadPoolExecutor(threads) as pool, allow_bfloat16(stage.training.precision == "mixed"):
         ahead = pool.map if threads > 1 and streams[0].device != device else map
         begun = perf_counter()
         _Stack(stage, streams, taught, device).optimise(ahead, start + seconds)
-    stepping = (perf_counter() - begun) / len(runs)
-    for run in runs:
-        run.account.seconds_stepping += stepping
-        if run.finished and run.losses.isfinite().all():
-            select(stage, run, device)
-    for run in runs:
-        run.account.seconds_wall += (perf_counter() - start) / len(runs)
-    return runs
+    stepping = (perf_counter() - begun) / len(cells)
+    for cell in cells:
+        cell.account.seconds_stepping += stepping
+        if cell.finished and cell.losses.isfinite().all():
+            select(stage, cell, device)
+    for cell in cells:
+        cell.account.seconds_wall += (perf_counter() - start) / len(cells)
+    return cells
 
 
 @dataclass
 class _Stack:
     stage: Stage
     streams: Sequence[PairStream]
-    teachers: Sequence[TrainingState | None]
+    teachers: Sequence[Cell | None]
     device: torch.device
 
     def optimise(
         self, ahead: Callable[[Any, Iterable[Any]], Iterator[Any]], deadline: float
     ) -> None:
-        stage, training, runs = self.stage, self.stage.training, [s.run for s in self.streams]
-        step = first = len(runs[0].losses)
-        steps, block_steps, peak = runs[0].steps, self.streams[0].block_steps, stage.learning_rate
-        marks, stepper, losses = self._marks(runs[0]), None, []
+        stage, training, cells = self.stage, self.stage.training, [s.cell for s in self.streams]
+        step = first = len(cells[0].losses)
+        steps, block_steps, peak = cells[0].steps, self.streams[0].block_steps, stage.learning_rate
+        marks, stepper, losses = self._marks(cells[0]), None, []
         while step < steps and (step == first or perf_counter() < deadline):
             index, count = step // block_steps, min(block_steps, steps - step)
             blocks = list(ahead(partial(PairStream.block, index=index, steps=count), self.streams))
@@ -114,11 +112,11 @@ class _Stack:
         assert stepper, "a stage has at least one step"
         history = torch.stack(losses, 1).cpu()
         for i, pairs in enumerate(self.streams):
-            run, account = pairs.run, pairs.run.account
-            run.losses = torch.cat([run.losses, history[i]])
-            run.live = {} if run.finished else stepper.state(i)
-            run.state = run.state if pairs.schedule.pairs else pairs.coupler.state
-            sample, pair, learn = ((step - first) * price for price in run.step_seconds)
+            cell, account = pairs.cell, pairs.cell.account
+            cell.losses = torch.cat([cell.losses, history[i]])
+            cell.live = {} if cell.finished else stepper.state(i)
+            cell.state = cell.state if pairs.schedule.pairs else pairs.coupler.state
+            sample, pair, learn = ((step - first) * price for price in cell.step_seconds)
             account.seconds_sample += sample
             account.seconds_pair += pair
             account.seconds_train += learn
@@ -134,12 +132,10 @@ class _Stack:
         stepper = (GraphStepper if graphed else Stepper)(models, loss, self.stage.training, taken)
         for i, pairs in enumerate(self.streams if taken else ()):
             for name, tensor in stepper.state(i).items():
-                tensor.copy_(pairs.run.live[name])
+                tensor.copy_(pairs.cell.live[name])
         return stepper
 
-    def _model(
-        self, pairs: PairStream, teacher: TrainingState | None, block: Pairs
-    ) -> NetworkModel:
+    def _model(self, pairs: PairStream, teacher: Cell | None, block: Pairs) -> NetworkModel:
         def sampler(end: str) -> Callable[[int, torch.Generator], Tensor]:
             return lambda n, rng: pairs.draw(end, n, rng).points
 
@@ -149,7 +145,7 @@ class _Stack:
         own = model.module.state_dict()
         if inherited and all(own.get(name, x).shape == x.shape for name, x in inherited.items()):
             model.module.load_state_dict(inherited, strict=False)
-        elif not pairs.run.live:
+        elif not pairs.cell.live:
             x0, x1 = (x[: pairs.block_size].cpu() for x in (block.x0, block.x1))
             noise = self.stage.training.path_noise
             given = block.condition
@@ -175,24 +171,24 @@ class _Stack:
         parts = map(steps, zip(*map(parts_of, blocks), strict=True))
         return [Pairs(*batch) for batch in zip(*parts, strict=True)]
 
-    def _marks(self, run: TrainingState) -> set[int]:
+    def _marks(self, cell: Cell) -> set[int]:
         """The steps after which a snapshot is taken: at the same seconds for every method."""
-        each = sum(run.step_seconds)
-        opening = run.account.seconds - len(run.losses) * each
+        each = sum(cell.step_seconds)
+        opening = cell.account.seconds - len(cell.losses) * each
         # The earliest snapshots matter only where a few rows are soon overfitted.
         marks = [
             share
             for share in MARKS
             if share >= 1 / 8 or 2 * share * self.stage.epochs > SAFE_EPOCHS
         ]
-        total = run.budget or opening + run.steps * each
+        total = cell.budget or opening + cell.steps * each
         steps = [math.floor((share * total - opening) / each + 1e-3) for share in marks]
-        steps += [run.steps // 6] * bool(run.account.seconds_teacher)
+        steps += [cell.steps // 6] * bool(cell.account.seconds_teacher)
         fewest = FEWEST_IF_OVERFITTING if self.stage.may_overfit else FEWEST_STEPS
-        earlier = (step for step in steps if fewest <= step < run.steps)
-        return {run.steps, *(earlier if self.stage.is_validated else ())}
+        earlier = (step for step in steps if fewest <= step < cell.steps)
+        return {cell.steps, *(earlier if self.stage.is_validated else ())}
 
     def _take_snapshots(self, stepper: Stepper, step: int, uncharged: int) -> None:
-        for i, run in enumerate(pairs.run for pairs in self.streams):
-            seconds = run.account.seconds + uncharged * sum(run.step_seconds)
-            run.add_snapshot(step, seconds, stepper.snapshot(i))
+        for i, cell in enumerate(pairs.cell for pairs in self.streams):
+            seconds = cell.account.seconds + uncharged * sum(cell.step_seconds)
+            cell.add_snapshot(step, seconds, stepper.snapshot(i))

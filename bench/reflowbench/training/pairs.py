@@ -22,10 +22,10 @@ from reflowbench.plugins.draws import (
     splits_of,
 )
 from reflowbench.plugins.method import Pairs, coupling_batch, coupling_of, defines, lineage
+from reflowbench.training.cell import Cell
 from reflowbench.training.coupler import Coupler
 from reflowbench.training.sampling import Teacher
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import TrainingState
 
 # What `prepare` is given where a data set has no finite training set.
 PREPARED_POINTS = 4096
@@ -43,25 +43,25 @@ Drawer = Callable[[int, torch.Generator], Draw]
 
 
 class PairStream:
-    """It keeps its state, its records and its counts in `run`."""
+    """It keeps its state, its records and its counts in `cell`."""
 
     def __init__(
         self,
         stage: Stage,
         seed: int,
-        run: TrainingState,
-        teacher: TrainingState | None,
+        cell: Cell,
+        teacher: Cell | None,
         device: torch.device,
     ) -> None:
-        self.stage, self.seed, self.run = stage, seed, run
+        self.stage, self.seed, self.cell = stage, seed, cell
         self.schedule, dataset, batch = stage.method.schedule(), stage.dataset, stage.training.batch
         self.device = torch.device("cpu") if coupling_of(stage.method).on_host else device
         taught_by = stage.teacher()
         self.teacher: Teacher | None = None
         if taught_by and teacher:
-            self.teacher = taught_by.teaching(teacher, run, self.device)
-        self.coupler = Coupler(stage, self.teacher, run.state, run.records, self.device)
-        run.records = self.coupler.ctx.records
+            self.teacher = taught_by.teaching(teacher, cell, self.device)
+        self.coupler = Coupler(stage, self.teacher, cell.state, cell.records, self.device)
+        cell.records = self.coupler.ctx.records
         self._depth = len(lineage(stage.method)) - 1
         self._pool: tuple[Tensor, Draw] | None = None
 
@@ -90,7 +90,7 @@ class PairStream:
 
     @property
     def reuse(self) -> int:
-        return self.schedule.reuse or self.run.reuse
+        return self.schedule.reuse or self.cell.reuse
 
     @property
     def block_steps(self) -> int:
@@ -134,7 +134,7 @@ class PairStream:
 
     def prepare(self, rows: Draw) -> None:
         self.coupler.prepare(rows, self.rng("prepare", on_device=True))
-        self.run.state = self.coupler.state
+        self.cell.state = self.coupler.state
 
     def fill_pool(self, counted: bool) -> None:
         """Make the pairs that the schedule keeps. No checkpoint holds them: resuming redoes it."""
@@ -153,7 +153,7 @@ class PairStream:
         count = steps * training.batch
         x0, targets = self._pool or self._fresh(index, math.ceil(count / self.reuse))
         if not self._pool:
-            self.run.state = self.coupler.state
+            self.cell.state = self.coupler.state
         rows = draw_rows(torch.arange(len(x0)), count, self.rng("shuffle", index)).to(x0.device)
         x0, targets = x0[rows], targets[rows]
         # Each gradient batch spreads its times evenly; the pairs are in random order already.
@@ -175,7 +175,7 @@ class PairStream:
 
     def _fresh(self, index: int, count: int, counted: bool = True) -> tuple[Tensor, Draw]:
         """At least `count` new pairs."""
-        coupler, account = self.coupler, self.run.account
+        coupler, account = self.coupler, self.cell.account
         count, start = coupler.whole_batches(count), index * self.block_size
         targets = self._points("target", start, count)
         if self._starts:

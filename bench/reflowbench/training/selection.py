@@ -9,10 +9,10 @@ import torch
 from reflowbench.core.precision import full_precision
 from reflowbench.core.randomness import seeded, stream
 from reflowbench.core.terms import LADDER, SAMPLING
+from reflowbench.training.cell import Cell
 from reflowbench.training.flow import Chosen, Flow
 from reflowbench.training.sampling import Fitter, choose_samplers
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import Validator, make_scorer
 
 # A mere teacher is judged at the calls that it usually teaches with.
@@ -23,23 +23,23 @@ NEAREST, CLEARLY = 0.95, 0.7
 
 
 @torch.no_grad()
-def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
+def select(stage: Stage, cell: Cell, device: torch.device) -> None:
     """Keep the last snapshot, or where the rows may have been overfitted, the best.
 
     Samplers are chosen for the last, and every snapshot is judged under them.
     """
-    snapshots = state.take_snapshots()
+    snapshots = cell.take_snapshots()
     if snapshots:
-        state.kept_step = max(snapshots)
-        state.weights = snapshots[state.kept_step]
+        cell.kept_step = max(snapshots)
+        cell.weights = snapshots[cell.kept_step]
     if not stage.is_validated:
-        state.curve = []
+        cell.curve = []
         return
     ladder, judged = (LADDER, SAMPLING.values()) if stage.share == 1 else (TEACHING, TEACHING)
-    candidates = stage.samplers.without(state.unaffordable)
+    candidates = stage.samplers.without(cell.unaffordable)
 
     def flow_at(step: int) -> Flow:
-        return stage.flow(replace(state, weights=snapshots.get(step, {})), device)
+        return stage.flow(replace(cell, weights=snapshots.get(step, {})), device)
 
     def scores(flow: Flow, samplers: dict[int, Chosen]) -> list[float]:
         return [validator.judge(flow, samplers[nfe]) for nfe in judged]
@@ -53,9 +53,9 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
     # Whatever these draw from the global generator, no other seed must feel.
     with seeded(stream("validation"), device), full_precision():
         scorer = make_scorer(stage.dataset, stage.features, device)
-        validator, last = Validator(stage.dataset, state.seed, scorer), flow_at(state.kept_step)
+        validator, last = Validator(stage.dataset, cell.seed, scorer), flow_at(cell.kept_step)
         samplers = choose_samplers(last, candidates, validator, ladder)
-        curve = {state.kept_step: scores(last, samplers)} if snapshots else {}
+        curve = {cell.kept_step: scores(last, samplers)} if snapshots else {}
         for step in snapshots.keys() - curve.keys():
             flow = flow_at(step)
             refitted = Fitter(flow, validator.for_fitting).refit({n: samplers[n] for n in judged})
@@ -67,12 +67,12 @@ def select(stage: Stage, state: TrainingState, device: torch.device) -> None:
                 badness = {step: own for step, own in badness.items() if step <= latest}
                 badness[latest] += len(judged) * math.log(CLEARLY)
             best = min(badness, key=badness.__getitem__)
-            if best != state.kept_step:
-                state.kept_step, state.weights, flow = best, snapshots[best], flow_at(best)
+            if best != cell.kept_step:
+                cell.kept_step, cell.weights, flow = best, snapshots[best], flow_at(best)
                 samplers = choose_samplers(flow, candidates, validator, ladder)
                 curve[best] = scores(flow, samplers)
-    state.curve = [point._replace(scores=curve[point.step]) for point in state.curve]
-    state.keep_samplers(samplers.values())
+    cell.curve = [point._replace(scores=curve[point.step]) for point in cell.curve]
+    cell.keep_samplers(samplers.values())
 
 
 def _latest_apart(steps: list[int], distance: Callable[[int], float]) -> int:

@@ -22,10 +22,10 @@ from reflowbench.plugins.method import (
     lineage,
 )
 from reflowbench.plugins.network import Inputs, Network
+from reflowbench.training.cell import Cell
 from reflowbench.training.flow import Flow, NetworkModel
 from reflowbench.training.protocol import Training
 from reflowbench.training.sampling import Candidates, Teacher
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import few_points
 
 # Rows that have been seen fewer times than this have not been memorised.
@@ -118,20 +118,20 @@ class Stage:
         ctx.condition = pairs.condition
         return self.method.loss(model, pairs, ctx)
 
-    def flow(self, run: TrainingState, device: torch.device) -> Flow:
+    def flow(self, cell: Cell, device: torch.device) -> Flow:
         """Exact where the method knows it, and otherwise as trained."""
-        samplers = run.chosen(self.samplers.find)
+        samplers = cell.chosen(self.samplers.find)
         if exact := self.method.exact_field(self.dataset):
             return replace(Flow.of_field(exact), samplers=samplers)
         # The seed matters to what a module draws when it is built and keeps outside its state.
-        model = self.model(run.seed)
-        model.module.load_state_dict(run.weights)
+        model = self.model(cell.seed)
+        model.module.load_state_dict(cell.weights)
         return Flow(model.to(device).eval().requires_grad_(False), self.method, samplers)
 
-    def teaching(self, run: TrainingState, student: TrainingState, device: torch.device) -> Teacher:
+    def teaching(self, cell: Cell, student: Cell, device: torch.device) -> Teacher:
         """The flow as the teacher of a student, which keeps the choice of its sampler."""
 
         def start() -> Draw:
             return few_points(self.dataset, student.seed).to(device)
 
-        return Teacher(self.flow(run, device), self.samplers, start, student.teaching)
+        return Teacher(self.flow(cell, device), self.samplers, start, student.teaching)

@@ -10,10 +10,10 @@ from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from reflowbench.plugins.method import Model, Pairs
+from reflowbench.training.cell import Tensors
 from reflowbench.training.flow import NetworkModel
 from reflowbench.training.muon import muon, suits_muon
 from reflowbench.training.protocol import Training
-from reflowbench.training.state import Tensors
 
 Loss = Callable[[Model, Pairs], Tensor]
 # CUDA allocates its work spaces in these steps, outside the capture.

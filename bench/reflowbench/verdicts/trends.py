@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from reflowbench.core.terms import CLASSIFIER
 from reflowbench.verdicts.rule import Outcome, Verdict, decide
@@ -34,10 +33,6 @@ class Heat:
     use: str
     is_close: bool
     judges: list[Heights]
-
-    @classmethod
-    def read(cls, written: dict[str, Any]) -> "Heat":
-        return cls(**written | {"judges": [Heights(**one) for one in written["judges"]]})
 
     def is_good(self, method: str) -> bool:
         """Whether no judge puts it more than a margin behind the best."""

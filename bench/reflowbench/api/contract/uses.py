@@ -28,13 +28,13 @@ from reflowbench.plugins.method import Context, Method, coupling_batch, coupling
 from reflowbench.plugins.metric import Metric
 from reflowbench.plugins.network import Network
 from reflowbench.plugins.sampler import Sampler
+from reflowbench.training.cell import Cell
 from reflowbench.training.flow import Flow
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.protocol import Training
 from reflowbench.training.sampling import Fitter, Teacher
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import make_scorer
 
 BATCH, DIM, SIDE, TRAINING_POINTS, STEPS = 64, 3, 16, 512, 3
@@ -140,7 +140,7 @@ def stages_of(network: Network) -> list[Stage]:
 def velocity_after_training(stage: Stage, count: int = BATCH, device: str = "cpu") -> Use:
     """Of the network as it comes back from the store."""
     place = torch.device(device)
-    state = TrainingState.from_bytes(train(stage, [0], place)[0].to_bytes())
+    state = Cell.from_bytes(train(stage, [0], place)[0].to_bytes())
     start = starting_points(stage.dataset, "heldout", count, stream("check")).to(place)
     given = start.points.clone()
     velocity = stage.flow(state, place).field(start.condition)(given, 0.5)

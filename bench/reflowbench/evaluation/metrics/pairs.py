@@ -21,7 +21,7 @@ class TargetVariance(Metric):
 
     def measure(self, trial: Trial) -> list[Measurement]:
         x0, x1, condition = trial.pairs
-        exact = not (trial.stream and trial.stream.run.weights)
+        exact = not (trial.stream and trial.stream.cell.weights)
         rows = target_variance(trial.flow.field(condition), x0, x1, exact, trial.probes.steps)
         cost = Measurement("coupling_cost", *average(squared_norm(x1 - x0).mean(1)))
         # A trained flow has the cost of all of its training pairs.

@@ -20,22 +20,22 @@ from reflowbench.results.migrations.format1_units import format1_data
 from reflowbench.results.migrations.format2_codec import stored_codec
 from reflowbench.results.store import Store
 from reflowbench.results.units import Units
+from reflowbench.training.cell import Cell
 from reflowbench.training.flow import NetworkModel
-from reflowbench.training.state import TrainingState
 
 Entry = dict[str, Any]
 
 
-def state(manifest: Entry, stored: bytes) -> TrainingState:
+def state(manifest: Entry, stored: bytes) -> Cell:
     """An older flow has its weights alone, and so no chosen sampler."""
     if manifest["format"] == FORMAT:
-        return TrainingState.from_bytes(stored)
+        return Cell.from_bytes(stored)
     tensors = safetensors.torch.load(stored)
-    return TrainingState(weights=_group(tensors, "weights"), state=_group(tensors, "frame"))
+    return Cell(weights=_group(tensors, "weights"), state=_group(tensors, "frame"))
 
 
 def model(
-    manifest: Entry, flow: Entry, state: TrainingState, build: Callable[[], NetworkModel]
+    manifest: Entry, flow: Entry, state: Cell, build: Callable[[], NetworkModel]
 ) -> NetworkModel:
     """`build` makes the network that the flow names, as it is defined today.
 

@@ -19,10 +19,10 @@ from reflowbench.plugins.dataset import Dataset
 from reflowbench.plugins.draws import TrainingView
 from reflowbench.study.workers.hardware import device_label
 from reflowbench.study.workers.packing import PackedJob, Unpacker
+from reflowbench.training.cell import Cell
 from reflowbench.training.loop import train
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import TrainingState
 from reflowbench.training.validation import make_scorer
 from reflowbench.transport.warmup import warm_up
 
@@ -69,26 +69,26 @@ def train_cells(
     device: torch.device,
     threads: int,
 ) -> list[bytes | Failure]:
-    states = train(
+    cells = train(
         stage,
         seeds,
         device,
-        teachers=list(map(TrainingState.from_bytes, teachers)),
-        resume=list(map(TrainingState.from_bytes, checkpoints)),
+        teachers=list(map(Cell.from_bytes, teachers)),
+        resume=list(map(Cell.from_bytes, checkpoints)),
         seconds=seconds,
         threads=threads,
     )
     outcomes: list[bytes | Failure] = []
-    for state in states:
-        if (broken := state.losses.isfinite().logical_not().nonzero()).numel():
+    for cell in cells:
+        if (broken := cell.losses.isfinite().logical_not().nonzero()).numel():
             message = (
                 f"Training diverged: the loss is not finite at step {int(broken[0]) + 1}. "
                 "Check that the pairs are finite, or lower training.learning_rate."
             )
             outcomes.append(Failure(message))
         else:
-            state.account.worked_on(device_label(device))
-            outcomes.append(state.to_bytes())
+            cell.account.worked_on(device_label(device))
+            outcomes.append(cell.to_bytes())
     return outcomes
 
 
@@ -117,13 +117,11 @@ def evaluate_cell(
                 del _yardsticks[next(iter(_yardsticks))]
             scorer = make_scorer(stage.dataset, stage.features, device)
             _yardsticks[key] = Yardstick(stage.dataset, scorer, evaluation, seed)
-        state = TrainingState.from_bytes(weights)
-        pairs = PairStream(
-            stage, seed, state, TrainingState.from_bytes(teacher) if teacher else None, device
-        )
-        trial = Trial(stage.flow(state, device), _yardsticks[key], evaluation, pairs)
+        cell = Cell.from_bytes(weights)
+        pairs = PairStream(stage, seed, cell, Cell.from_bytes(teacher) if teacher else None, device)
+        trial = Trial(stage.flow(cell, device), _yardsticks[key], evaluation, pairs)
         assessment = evaluate(trial, metrics)
-    return record_of(assessment, state, perf_counter() - start)
+    return record_of(assessment, cell, perf_counter() - start)
 
 
 def evaluate_fold(
@@ -131,15 +129,15 @@ def evaluate_fold(
 ) -> dict[str, Any]:
     from reflowbench.evaluation.prediction import Prediction
 
-    start, state, fold = perf_counter(), TrainingState.from_bytes(weights), stage.dataset
+    start, cell, fold = perf_counter(), Cell.from_bytes(weights), stage.dataset
     assert isinstance(fold, WithoutTime)
     with full_precision():
         if (key := (yardstick_key, fold.index)) not in _predictions:
             if any(held != yardstick_key for held, _ in _predictions):
                 _predictions.clear()
             _predictions[key] = Prediction(fold)
-        rows = _predictions[key].measure(stage.flow(state, device), device)
-    facts = {"seconds_wall": state.account.seconds_wall, "seconds_evaluate": perf_counter() - start}
+        rows = _predictions[key].measure(stage.flow(cell, device), device)
+    facts = {"seconds_wall": cell.account.seconds_wall, "seconds_evaluate": perf_counter() - start}
     return {"facts": facts, "rows": list(map(astuple, rows))}
 
 

@@ -13,6 +13,7 @@ from reflowbench.core.randomness import seeded, stream
 from reflowbench.core.terms import LADDER
 from reflowbench.plugins.method import Context, Method, Pairs, defines
 from reflowbench.plugins.sampler import FinePaths
+from reflowbench.training.cell import Cell
 from reflowbench.training.compute import prices
 from reflowbench.training.compute.calls import PricedModel
 from reflowbench.training.compute.meter import Meter
@@ -21,7 +22,6 @@ from reflowbench.training.flow import Flow
 from reflowbench.training.pairs import PairStream
 from reflowbench.training.sampling import FINE_CALLS, Teacher
 from reflowbench.training.stage import Stage
-from reflowbench.training.state import TrainingState
 from reflowbench.training.stepper import Stepper
 from reflowbench.training.validation import few_points
 
@@ -40,38 +40,38 @@ PAIRING_SHARE, MOST_REUSE = 0.2, 16
 BLOCK_VALUES = 2**25
 
 
-def open_account(pairs: PairStream, teacher: TrainingState | None) -> None:
+def open_account(pairs: PairStream, teacher: Cell | None) -> None:
     """Prepare the method, charge it for that and for any pool, and fix its number of steps."""
-    stage, run, schedule = pairs.stage, pairs.run, pairs.schedule
+    stage, cell, schedule = pairs.stage, pairs.cell, pairs.schedule
     batch, plain = stage.training.batch, _step_seconds(replace(stage, method=Method()), pairs)
     # Beside a larger model's step, whatever is not the network's work weighs less.
     weight = plain / (stage.training.step_seconds or plain)
     prepare = partial(pairs.prepare, pairs.rows_to_prepare())
-    run.account.seconds_pair += weight * sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
+    cell.account.seconds_pair += weight * sum(_charge(prepare, pairs.coupler.ctx, PREPARE_NOISE))
     drawing = weight * prices.drawing_seconds(stage.dataset.dimension)
     taught_by = stage.teacher()
-    flow = taught_by.teaching(teacher, run, CPU) if taught_by and teacher else None
+    flow = taught_by.teaching(teacher, cell, CPU) if taught_by and teacher else None
     solving, teaching = _pairing_seconds(pairs, flow)
     pairing = weight * solving + teaching
-    run.account.seconds_pair += pairing * (schedule.pairs or 0)
+    cell.account.seconds_pair += pairing * (schedule.pairs or 0)
     learning = _step_seconds(stage, pairs, flow) if defines(stage.method, "loss") else plain
     fresh = 0 if schedule.pairs else batch * pairing
     if schedule.reuse is None and stage.training.equal == "compute":
-        run.reuse = _least_reuse(pairs, fresh / (batch * drawing + learning))
-        if run.reuse > 1:
-            pairs.coupler.ctx.record("reuse", run.reuse)
-    run.step_seconds = (batch * drawing, fresh / pairs.reuse, learning)
+        cell.reuse = _least_reuse(pairs, fresh / (batch * drawing + learning))
+        if cell.reuse > 1:
+            pairs.coupler.ctx.record("reuse", cell.reuse)
+    cell.step_seconds = (batch * drawing, fresh / pairs.reuse, learning)
 
     plain_steps = stage.study_steps * stage.share
     budget = plain_steps * (batch * drawing + plain)
     if stage.share == 1 and not stage.refit_steps:
-        _charge_fitting(stage, run, FITTING_SHARE * budget)
-    affordable = math.floor((budget - run.account.seconds) / sum(run.step_seconds) + 1e-6)
+        _charge_fitting(stage, cell, FITTING_SHARE * budget)
+    affordable = math.floor((budget - cell.account.seconds) / sum(cell.step_seconds) + 1e-6)
     # Handing points over costs next to nothing, and must not cost plain training its last steps.
     close = affordable >= (1 - SLACK) * plain_steps
     affordable = max(affordable, math.floor(plain_steps)) if close else affordable
-    run.steps = stage.fixed_steps or max(affordable, math.ceil(LEAST_SHARE * plain_steps))
-    run.budget = budget if stage.training.equal == "compute" else None
+    cell.steps = stage.fixed_steps or max(affordable, math.ceil(LEAST_SHARE * plain_steps))
+    cell.budget = budget if stage.training.equal == "compute" else None
 
 
 def _least_reuse(pairs: PairStream, relative_cost: float) -> int:
@@ -82,7 +82,7 @@ def _least_reuse(pairs: PairStream, relative_cost: float) -> int:
 
 
 @torch.no_grad()
-def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
+def _charge_fitting(stage: Stage, cell: Cell, most: float) -> None:
     """A sampler that learns is paid for once at each number of calls, and so are its paths."""
     fits = {
         (one.name, nfe): one for nfe in LADDER for one in stage.samplers.at(nfe) if one.is_fitted
@@ -103,9 +103,9 @@ def _charge_fitting(stage: Stage, run: TrainingState, most: float) -> None:
     with seeded(stream("probe")):
         for (name, nfe), sampler in fits.items():
             costs[name] += price(partial(sampler.fit, velocity, paths, nfe))
-    run.unaffordable = sorted(name for name, cost in costs.items() if solving + cost > most)
-    if paid := [cost for name, cost in costs.items() if name not in run.unaffordable]:
-        run.account.seconds_train += solving + sum(paid)
+    cell.unaffordable = sorted(name for name, cost in costs.items() if solving + cost > most)
+    if paid := [cost for name, cost in costs.items() if name not in cell.unaffordable]:
+        cell.account.seconds_train += solving + sum(paid)
 
 
 def _charge(work: Callable[[], object], ctx: Context, noise: float) -> tuple[float, float]:
@@ -128,14 +128,14 @@ def _pairing_seconds(pairs: PairStream, teacher: Teacher | None) -> tuple[float,
     if teacher and taught_by:
         # Its sampler is chosen at the first call, where it trains, and choosing is not charged.
         few = pairs.coupler.batch
-        coupler = Coupler(stage, pairs.teacher, pairs.run.state, {}, pairs.device)
+        coupler = Coupler(stage, pairs.teacher, pairs.cell.state, {}, pairs.device)
         coupler.couple(x0.points[:few], targets[:few], stream("probe", device=pairs.device))
         if teacher.flow.method:
             model = PricedModel.of(taught_by)
             teacher = replace(teacher, flow=replace(teacher.flow, model=model))
 
     def trial() -> tuple[float, float]:
-        coupler, model.spent = Coupler(stage, teacher, pairs.run.state, {}, CPU), 0
+        coupler, model.spent = Coupler(stage, teacher, pairs.cell.state, {}, CPU), 0
         work = partial(coupler.couple, x0.points, targets, stream("probe"))
         return _charge(work, coupler.ctx, PROBE_NOISE)
 
@@ -151,7 +151,7 @@ def _step_seconds(stage: Stage, pairs: PairStream, teacher: Teacher | None = Non
     example = Pairs(
         x0.points, targets.points, t, x0.points.lerp(targets.points, t), targets.condition
     )
-    ctx = Coupler(stage, teacher, pairs.run.state, {}, CPU).for_loss(rng)
+    ctx = Coupler(stage, teacher, pairs.cell.state, {}, CPU).for_loss(rng)
     stepper = Stepper([stage.model()], partial(stage.loss, ctx), stage.training, 0)
     with seeded(rng):
         return _charge(lambda: stepper(example, 0, 1), ctx, math.inf)[0]

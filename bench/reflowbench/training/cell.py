@@ -56,7 +56,7 @@ class CurvePoint(NamedTuple):
 
 
 @dataclass
-class TrainingState:
+class Cell:
     weights: Tensors = field(default_factory=dict)
     """The snapshot that is kept."""
     state: Tensors = field(default_factory=dict)
@@ -141,17 +141,17 @@ class TrainingState:
         return len(self.losses) / self.steps if self.steps else 1
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "TrainingState":
+    def from_bytes(cls, data: bytes) -> "Cell":
         # safetensors reads metadata from files only. It is in the JSON after the length prefix.
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         facts, tensors = json.loads(header["__metadata__"]["facts"]), safetensors.torch.load(data)
         facts["account"] = Account(**facts["account"])
         facts["curve"] = [CurvePoint(*point) for point in facts["curve"]]
-        run = cls(losses=tensors.pop("losses"), **facts)
+        cell = cls(losses=tensors.pop("losses"), **facts)
         for path, value in sorted(tensors.items()):
             group, _, name = path.partition("/")
-            getattr(run, group)[name] = value
-        return run
+            getattr(cell, group)[name] = value
+        return cell
 
 
 def _by_number(tensors: Tensors) -> dict[int, Tensors]:
@@ -162,5 +162,5 @@ def _by_number(tensors: Tensors) -> dict[int, Tensors]:
     return groups
 
 
-_GROUPS = [item.name for item in fields(TrainingState) if item.type is Tensors]
-_FACTS = [item.name for item in fields(TrainingState) if item.name not in (*_GROUPS, "losses")]
+_GROUPS = [item.name for item in fields(Cell) if item.type is Tensors]
+_FACTS = [item.name for item in fields(Cell) if item.name not in (*_GROUPS, "losses")]
