@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -137,7 +137,7 @@ def evaluate_fold(
                 _predictions.clear()
             _predictions[key] = Prediction(fold)
         rows = _predictions[key].measure(stage.flow(cell, device), device)
-    facts = {"seconds_wall": cell.account.seconds_wall, "seconds_evaluate": perf_counter() - start}
+    facts = asdict(cell.account) | {"seconds_evaluate": perf_counter() - start}
     return {"facts": facts, "rows": list(map(astuple, rows))}
 
 
