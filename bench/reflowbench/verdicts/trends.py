@@ -104,19 +104,22 @@ def trends(history: Sequence[Heat]) -> list[Trend]:
     for before, now in _last_two(history):
         if not before:
             continue
-        then, judge, use, since = before.judges[0], now.judges[0], now.use, now.steps
+        use, since, improving, gaining = now.use, now.steps, False, list[str]()
         for heat in reversed([heat for heat in history if heat.nfe == now.nfe]):
             if not heat.is_good(use):
                 break
             since = heat.steps
-        fall = then.means.get(use, math.inf) - judge.means[use]
-        ahead = {m: _ahead(m, then, judge, now.steps / before.steps) for m in judge.means}
-        gaining = [
-            rival
-            for rival in sorted(ahead, key=ahead.__getitem__)
-            if ahead[use] - ahead[rival] > max(judge.means[use] - judge.means[rival], judge.margin)
-        ]
-        found.append(Trend(now.nfe, since, since < now.steps, fall > judge.margin, gaining))
+        # On tables the score reaches its floor long before the classifier does.
+        for then, judge in zip(before.judges, now.judges, strict=False):
+            means = judge.means
+            improving |= then.means.get(use, math.inf) - means[use] > judge.margin
+            ahead = {m: _ahead(m, then, judge, now.steps / before.steps) for m in means}
+            gaining += [
+                rival
+                for rival in sorted(ahead, key=ahead.__getitem__)
+                if ahead[use] - ahead[rival] > max(means[use] - means[rival], judge.margin)
+            ]
+        found.append(Trend(now.nfe, since, since < now.steps, improving, [*dict.fromkeys(gaining)]))
     return found
 
 
