@@ -182,6 +182,13 @@ def test_curved_paths_cut_no_corner(tmp_path):
     torch.testing.assert_close(flow(halfway[1], 0.5), slope, atol=0.03, rtol=0)
 
 
+def test_one_wild_value_does_not_rule_w1(tmp_path):
+    frame = cells(days=(0, 1, 2))
+    frame.loc[frame["day"].eq(1).idxmax(), "x"] = 99999
+    study(tmp_path, rb.data(frame, by="day"), "independent", steps=2)
+    assert rb.verdict(tmp_path)["w1_unmoved"][0] == pytest.approx(4, abs=0.2)
+
+
 def test_a_cell_whose_fold_fails_fails_once_and_is_not_scored(run_here):
     class Fussy(rb.Method):
         def prepare(self, x1, ctx):

@@ -12,6 +12,7 @@ from reflowbench.core.randomness import draw_rows, stream
 from reflowbench.core.terms import CHOSEN, LEFT_OUT_ERROR, LEFT_OUT_SCORE, LEFT_OUT_W1, SAMPLING
 from reflowbench.estimators.draw import Draw
 from reflowbench.estimators.measurement import Measurement, average
+from reflowbench.estimators.robust import Fence
 from reflowbench.estimators.score import Score, Scorer, Summary
 from reflowbench.estimators.wasserstein import optimal_plan, w1
 from reflowbench.plugins.course import WithoutTime
@@ -154,4 +155,6 @@ def in_units(dataset: Dataset, x: Tensor) -> Tensor:
 
 
 def _cells(split: Split) -> Tensor:
-    return split.rows()[:MOST_ROWS]
+    """Without wild ones: a single slip would outweigh all other distances."""
+    rows = split.rows()[:MOST_ROWS]
+    return rows[~Fence(rows).beyond(rows)]
