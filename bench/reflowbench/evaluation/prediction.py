@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -95,8 +95,9 @@ class Prediction:
         self._known, around = fold.time_course, slice(index - 1, index + 2)
         start, time, end = course.timeline.times[around]
         self._where = Measurement("", 0, t=time, part=course.timeline.labels[index])
+        cells = partial(_cells, fold.whole)
         self._classes = [
-            _Class(fold.whole, _cells(before), _cells(real), _cells(after), start, time, end)
+            _Class(fold.whole, cells(before), cells(real), cells(after), start, time, end)
             for before, real, after in zip(*course.rows[around], strict=True)
         ]
         self._shares = [len(split.rows()) for split in course.rows[index]]
@@ -154,7 +155,8 @@ def in_units(dataset: Dataset, x: Tensor) -> Tensor:
     return own.flatten(1).double().nan_to_num().where(x.isfinite().all(1, keepdim=True), torch.nan)
 
 
-def _cells(split: Split) -> Tensor:
+def _cells(dataset: Dataset, split: Split) -> Tensor:
     """Without wild ones: a single slip would outweigh all other distances."""
     rows = split.rows()[:MOST_ROWS]
-    return rows[~Fence(rows).beyond(rows)]
+    values = in_units(dataset, rows)
+    return rows[~Fence(values).beyond(values)]
