@@ -8,8 +8,9 @@ METHODS = list("abcd")
 
 def simulated(pace, workers, budget, is_close=False):
     """The rungs of a race whose cells take just their pace, and the time that is left."""
+    paces = dict.fromkeys(METHODS, pace)
     rungs, left = [Rung(FIRST_STEPS, 1, METHODS)], budget
-    while rung := next_rung(rungs[-1], METHODS, Clock([pace] * 4, workers, left), is_close):
+    while rung := next_rung(rungs[-1], METHODS, Clock(paces, workers, left), is_close):
         new = rung.seeds - rungs[-1].seeds * (rung.steps == rungs[-1].steps)
         left -= -(-4 * new // workers) * (pace.fixed + rung.steps * pace.per_step)
         rungs.append(rung)

@@ -63,7 +63,7 @@ class Race:
         self._origin = start - log.seconds_spent
         with self.store.exclusive():
             standing = self._plan(log.rungs or [first])
-            open_folder(standing, self.store, progress, keep_tables=not log.rungs)
+            open_folder(standing, self.store, progress)
             export(standing, self.store, log.failures)
             for rung in self._rungs(first):
                 self._climb(rung)
@@ -74,13 +74,18 @@ class Race:
             if log.begun or not log.rungs:
                 yield log.begun or first
                 continue
-            if not (paces := self._paces(first.methods)) or self._is_settled():
+            last, kept = log.rungs[-1], {INDEPENDENT, *self.question.own_labels}
+            paces = self._paces(first.methods)
+            going_on = [
+                method
+                for method in paces
+                if method in kept or method not in last.methods or can_still_win(method, log.heats)
+            ]
+            if not going_on or self._is_settled():
                 return
-            self._try_second_network(paces)
-            clock = Clock([*paces.values()], self.slots, self._deadline - time.monotonic())
-            last = log.rungs[-1]
+            self._try_second_network(going_on, self._clock(paces))
             is_close = any(heat.is_close for heat in log.heats if heat.steps == last.steps)
-            if not (rung := next_rung(last, [*paces], clock, is_close)):
+            if not (rung := next_rung(last, going_on, self._clock(paces), is_close)):
                 return
             yield rung
 
@@ -119,19 +124,21 @@ class Race:
         self.store.amend_manifest({"race": asdict(self.log)})
 
     def _paces(self, field: list[str]) -> dict[str, Pace]:
-        """Of the methods that go on. One that a larger budget lets in is taken to be average."""
+        """Of those that ran on the last rung. One that a larger budget lets in is taken to be average."""
         log, last, paces = self.log, self.log.rungs[-1], {}
-        kept = {INDEPENDENT, *self.question.own_labels}
         for run in self._plan([last]).reported:
             method = run.labels["method"]
             cells = [r["facts"] for s in run.seeds if (r := cell_record(self.store, run, s))]
-            if cells and (method in kept or can_still_win(method, log.heats)):
+            if cells:
                 whole = fmean(cell["seconds_wall"] + cell["seconds_evaluate"] for cell in cells)
                 stepping = fmean(cell["seconds_stepping"] for cell in cells)
                 paces[method] = Pace(whole - stepping, stepping / last.steps)
         tried = {method for rung in log.rungs for method in rung.methods}
         average = paces and Pace(*map(fmean, zip(*paces.values(), strict=True)))
         return paces | {method: average for method in field if average and method not in tried}
+
+    def _clock(self, paces: dict[str, Pace]) -> Clock:
+        return Clock(paces, self.slots, self._deadline - time.monotonic())
 
     def _is_settled(self) -> bool:
         last, found = self.log.rungs[-1], trends(self.log.heats)
@@ -140,19 +147,16 @@ class Race:
         is_close = any(heat.is_close for heat in top) and last.seeds < 2 * CLOSE_SEEDS
         return last.steps >= SETTLED_STEPS and bool(found) and steady and not is_close
 
-    def _try_second_network(self, paces: dict[str, Pace]) -> None:
-        log, left = self.log, self._deadline - time.monotonic()
-        rung = Rung(log.rungs[-1].steps, SEEDS, [*paces])
-        clock = Clock([*paces.values()], self.slots, left)
-        affordable = SECOND_COST * clock.seconds(rung.steps, SEEDS) <= SECOND_SHARE * left
+    def _try_second_network(self, methods: list[str], clock: Clock) -> None:
+        log = self.log
+        rung = Rung(log.rungs[-1].steps, SEEDS, methods)
+        affordable = SECOND_COST * clock.seconds(rung) <= SECOND_SHARE * clock.seconds_left
         if log.second_network or rung.steps < AMPLE_STEPS / 2 or not affordable:
             return
         name, training = self.question.second_network()
         self._progress.say(f"The same methods with {name}.")
-        plan, folder = (
-            Plan(self.question.study([rung], training)),
-            self.store.folder / SECOND_FOLDER,
-        )
+        plan = Plan(self.question.study([rung], training))
+        folder = self.store.folder / SECOND_FOLDER
         run_on(self._workers, plan, folder, RunProgress(Console(quiet=True)), self._deadline)
         if time.monotonic() < self._deadline - PAUSING_SECONDS:
             log.second_network, log.second_heats = name, _heats_in(folder, rung.steps)

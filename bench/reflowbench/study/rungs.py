@@ -1,12 +1,11 @@
 """The rungs of a race: how much compute and how many seeds to try next, in the time left."""
 
 import heapq
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-FIRST_STEPS, CLIMB = 250, 4
+FIRST_STEPS, MOST_STEPS, CLIMB = 250, 10**8, 4
 # A rung that is less than this many times the last is not worth starting.
 LEAST_CLIMB = 1.5
 SEEDS, CLOSE_SEEDS, MOST_SEEDS = 3, 5, 20
@@ -34,41 +33,46 @@ class Pace(NamedTuple):
 
 @dataclass(frozen=True)
 class Clock:
-    """`paces` has one entry for each method that goes on."""
+    """A method with no pace has failed, and takes no time."""
 
-    paces: Sequence[Pace]
+    paces: Mapping[str, Pace]
     workers: int
     seconds_left: float
 
-    def seconds(self, steps: float, seeds: int) -> float:
+    def seconds(self, rung: Rung) -> float:
         """As the queue hands cells out: seed by seed, the longest first."""
-        cells = sorted((pace.fixed + steps * pace.per_step for pace in self.paces), reverse=True)
+        paces = (self.paces[method] for method in rung.methods if method in self.paces)
+        cells = sorted((pace.fixed + rung.steps * pace.per_step for pace in paces), reverse=True)
         ends = [0.0] * self.workers
-        for cell in cells * seeds:
+        for cell in cells * rung.seeds:
             heapq.heapreplace(ends, ends[0] + cell)
         return max(ends)
 
-    def most_steps(self, seeds: int, after: float = 0) -> int:
-        """Rounded down to two digits."""
-        steps, room = float(FIRST_STEPS), (1 - RESERVE) * self.seconds_left - after
-        while self.seconds(steps * 1.02, seeds) <= room and steps < 1e9:
-            steps *= 1.02
-        unit = 10 ** (math.floor(math.log10(steps)) - 1)
-        return int(steps // unit * unit)
+    def highest(self, rung: Rung, after: float = 0) -> Rung:
+        """With as many steps as fit, rounded down to two digits."""
+        steps, room = FIRST_STEPS, (1 - RESERVE) * self.seconds_left - after
+        while steps < MOST_STEPS and self.seconds(replace(rung, steps=_above(steps))) <= room:
+            steps = _above(steps)
+        return replace(rung, steps=steps)
+
+
+def _above(steps: int) -> int:
+    return steps + 10 ** (len(str(steps)) - 2)
 
 
 def next_rung(last: Rung, methods: list[str], clock: Clock, is_close: bool) -> Rung | None:
     """A higher rung if there is time for one, or else the last with more seeds, or else None."""
     seeds = CLOSE_SEEDS if is_close and last.steps >= AMPLE_STEPS else SEEDS
     seeds = min(max(seeds, clock.workers // len(methods)), MOST_SEEDS)
-    steps = CLIMB * last.steps
-    if clock.most_steps(seeds, after=clock.seconds(steps, seeds)) >= 2 * steps:
-        return Rung(steps, seeds, methods)
+    rung = Rung(CLIMB * last.steps, seeds, methods)
+    if clock.highest(rung, after=clock.seconds(rung)).steps >= 2 * rung.steps:
+        return rung
     # This rung is the last, so it takes all of the time, with fewer seeds only if it must.
     for fewer in range(seeds, min(last.seeds, SEEDS) - 1, -1):
-        steps = clock.most_steps(fewer)
-        if steps >= LEAST_CLIMB * last.steps:
-            return Rung(steps, fewer, methods)
-    counts = range(1, MOST_SEEDS - last.seeds + 1)
-    more = [n for n in counts if clock.seconds(last.steps, n) <= (1 + RESERVE) * clock.seconds_left]
-    return replace(last, seeds=last.seeds + more[-1]) if more else None
+        final = clock.highest(replace(rung, seeds=fewer))
+        if final.steps >= LEAST_CLIMB * last.steps:
+            return final
+    for more in range(MOST_SEEDS - last.seeds, 0, -1):
+        if clock.seconds(replace(last, seeds=more)) <= (1 + RESERVE) * clock.seconds_left:
+            return replace(last, seeds=last.seeds + more)
+    return None

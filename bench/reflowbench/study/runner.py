@@ -77,11 +77,11 @@ def run_on(
             write_tables()
 
 
-def open_folder(plan: Plan, store: Store, progress: RunProgress, keep_tables: bool = True) -> None:
+def open_folder(plan: Plan, store: Store, progress: RunProgress) -> None:
     """Say what was read, keep another study's tables, and store the data's units."""
     progress.say(*(note for data in plan.datasets.values() for note in data.notes()))
     progress.say(*plan.warnings)
-    if keep_tables and (earlier := keep_earlier_tables(store, identity(plan))):
+    if earlier := keep_earlier_tables(store, identity(plan)):
         progress.say(f"The tables of the previous study are kept in {earlier}.")
     for key, dataset in plan.datasets.items():
         if store.metadata("data", key) is None:
