@@ -60,12 +60,16 @@ def test_the_baselines_are_in_the_files_units_over_all_cells(folder):
     assert found["left_out_w1", ""] == pytest.approx(mean, rel=1e-5)
 
 
-def test_the_verdict_and_the_report_are_about_the_left_out_times(folder):
+def test_the_verdict_is_about_the_left_out_times(folder):
     verdict, metrics = rb.verdict(folder).set_index("nfe"), read_results(folder).metrics
     own = metrics.query("metric == 'left_out_w1' and part == ''").set_index("nfe")["value"]
     assert list(verdict["w1"]) == list(own)
     assert verdict["verdict"].str.endswith("no flow beats straight lines").all()
     assert "--time 0.5" in verdict["next_step"][32]
+
+
+@pytest.mark.slow
+def test_the_report_has_the_paths_and_the_baselines(folder):
     page = rb.build_report(folder).read_text()
     assert "predicting day 1 and day 3" in page
     assert "Paths through" in page
@@ -182,6 +186,7 @@ def test_curved_paths_cut_no_corner(tmp_path):
     torch.testing.assert_close(flow(halfway[1], 0.5), slope, atol=0.03, rtol=0)
 
 
+@pytest.mark.slow
 def test_one_wild_value_does_not_rule_w1(tmp_path):
     frame = cells(days=(0, 1, 2))
     frame.loc[frame["day"].eq(1).idxmax(), "x"] = 99999

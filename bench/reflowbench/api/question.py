@@ -84,11 +84,12 @@ class Question:
         for rung in reversed(rungs):
             methods = [self.entrants[m].stage.method for m in rung.methods if m not in later]
             later.update(rung.methods)
-            blocks += [{"methods": methods, "steps": rung.steps, "seeds": rung.seeds}] * bool(
-                methods
-            )
+            if methods:
+                blocks.append({"methods": methods, "steps": rung.steps, "seeds": rung.seeds})
         settings = blocks[0] | {"extra": [Block(**block) for block in blocks[1:]]}
-        return self._study(**settings | ({} if training is None else {"training": training}))
+        if training is not None:
+            settings["training"] = training
+        return self._study(**settings)
 
     def first_rung(
         self, seconds: float, slots: Sequence[Slot], slowness: float

@@ -124,7 +124,7 @@ class Race:
         self.store.amend_manifest({"race": asdict(self.log)})
 
     def _paces(self, field: list[str]) -> dict[str, Pace]:
-        """Of those that ran on the last rung. One that a larger budget lets in is taken to be average."""
+        """Of those on the last rung. One that a larger budget lets in is taken to be average."""
         log, last, paces = self.log, self.log.rungs[-1], {}
         for run in self._plan([last]).reported:
             method = run.labels["method"]

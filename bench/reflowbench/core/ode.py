@@ -8,13 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from reflowbench.errors import InputError, unknown
 
-Points = TypeVar("Points", bound=Any)
 FixedSolver = Literal["euler", "midpoint", "heun", "rk4"]
 
 
@@ -60,7 +59,7 @@ def shifted(times: Sequence[float], shift: float) -> list[float]:
     return [min(shift * t / (1 + (shift - 1) * t), 1.0) for t in times]
 
 
-def adams(
+def adams[Points: Any](
     field: Callable[[Points, float], Points], z: Points, times: Sequence[float], order: int
 ) -> Iterator[Points]:
     """Yield z at each of `times`, by integrating the polynomial through the last `order` slopes."""
@@ -77,7 +76,7 @@ def adams(
         yield z
 
 
-def trajectory(
+def trajectory[Points: Any](
     field: Callable[[Points, float], Points], z: Points, solver: str, times: Sequence[float]
 ) -> Iterator[Points]:
     """Yield z at each of `times`, the first included."""
@@ -94,12 +93,14 @@ def trajectory(
         yield z
 
 
-def end_point(
+def end_point[Points: Any](
     field: Callable[[Points, float], Points], z: Points, solver: str, times: Sequence[float]
 ) -> Points:
     return deque(trajectory(field, z, solver, times), maxlen=1)[0]
 
 
-def solve(field: Callable[[Points, float], Points], z0: Points, solver: str, nfe: int) -> Points:
+def solve[Points: Any](
+    field: Callable[[Points, float], Points], z0: Points, solver: str, nfe: int
+) -> Points:
     """Z1 from Z0, with exactly `nfe` calls of the field."""
     return end_point(field, z0, solver, uniform_times(solver, nfe))

@@ -91,7 +91,7 @@ class Ranks(Numbers):
         half = (counts / 2 * (counts >= COMMON) * spikes)[kept, None]
         ranks = (above - counts / 2)[kept, None] + half * [-1, 0, 1]
         levels = ndtri(ranks.clip(0.25, n - 0.25) / n)
-        grid = Grid.fit(distinct, counts.min() >= COMMON)
+        grid = Grid.fit(distinct, int(counts.min()) >= COMMON)
         median = distinct[above.searchsorted(n / 2)]
         return cls(distinct[0], distinct[-1], grid, median, knots=distinct[kept], levels=levels)
 
@@ -149,7 +149,7 @@ class Scale(Numbers):
     def fit(cls, values: Floats, standardise: bool = True) -> Self:
         ordered = np.sort(values)
         distinct, counts = np.unique(ordered, return_counts=True)
-        grid = Grid.fit(distinct, counts.min() >= COMMON)
+        grid = Grid.fit(distinct, int(counts.min()) >= COMMON)
         median, width = map(float, bulk(torch.from_numpy(ordered[:, None])))
         reach = FAR * max(width or np.ptp(distinct), FEWEST_STEPS * grid.step if grid else 0)
         below, above = (
@@ -161,8 +161,8 @@ class Scale(Numbers):
         )
         offsets = ordered[abs(ordered - median) <= reach] - median
         # Relative to the farthest, so that no square overflows.
-        farthest = abs(offsets).max() or 1.0
-        deviation = farthest * (offsets / farthest).std()
+        farthest = float(abs(offsets).max()) or 1.0
+        deviation = farthest * float((offsets / farthest).std())
         # The sd of a nearly constant column says how seldom it moves, and not how far.
         if np.count_nonzero(offsets) < RARE_SHARE * len(offsets):
             deviation = max(deviation, farthest / RARE_REACH)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from lzma import LZMAError
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -38,7 +38,7 @@ from reflowbench.dataio.table import (
 from reflowbench.dataio.text import COMPRESSED, parse_text, read_text
 from reflowbench.errors import InputError, unknown
 
-Data: TypeAlias = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
+type Data = str | os.PathLike[str] | NDArray[Any] | pd.DataFrame
 
 TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 # The one column of a folder of pictures: the subfolder that each lies in.

@@ -70,8 +70,8 @@ def split_groups(
         part = np.searchsorted([heldout, heldout + validation], middles)
         if len(sides) > 2 and len(part) >= 3:
             # A time often has just a few replicates, and each part needs one.
-            held = min(max((part == 0).sum(), 1), len(part) - 2)
-            chosen = min(max((part <= 1).sum(), held + 1), len(part) - 1)
+            held = min(max(int((part == 0).sum()), 1), len(part) - 2)
+            chosen = min(max(int((part <= 1).sum()), held + 1), len(part) - 1)
             part = np.searchsorted([held, chosen], np.arange(len(part)), side="right")
         part_of[alike] = part
     found = []

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from reflowbench.report.answer import Answer
 from reflowbench.report.words import number
@@ -98,7 +98,6 @@ class Explorer:
 
 
 Block = Text | Terms | Grid | Answer | Table | Figure | Explorer
-Kind = TypeVar("Kind", bound=Block)
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class Document:
     sections: list[Section]
     exports: list[Block] = field(default_factory=list)
 
-    def every(self, kind: type[Kind]) -> Iterator[Kind]:
+    def every[Kind: Block](self, kind: type[Kind]) -> Iterator[Kind]:
         blocks = [*(block for section in self.sections for block in section.blocks), *self.exports]
         return (block for block in blocks if isinstance(block, kind))
 

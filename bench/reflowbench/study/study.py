@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     BaseModel,
@@ -25,8 +25,6 @@ from reflowbench.plugins.specs import MAX_CELLS
 from reflowbench.results.migrations import upgraded_manifest
 from reflowbench.study.presets import study_file
 from reflowbench.training.protocol import DEFAULT_STEPS, Settings, Training
-
-Table = TypeVar("Table", bound=BaseModel)
 
 
 def _listed(value: Any) -> Any:
@@ -114,7 +112,9 @@ def trainings(settings: Mapping[str, Any], path: Path | None = None) -> list[Tra
     return [validated(Training, combination, path) for combination in combinations]
 
 
-def validated(model: type[Table], written: Mapping[str, Any], path: Path | None = None) -> Table:
+def validated[Table: BaseModel](
+    model: type[Table], written: Mapping[str, Any], path: Path | None = None
+) -> Table:
     try:
         return model.model_validate(written)
     except ValidationError as error:

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast
 
-from reflowbench.transport.jit import Function
 
-
-def eager(function: Function) -> Function:
+def eager[Function: Callable[..., Any]](function: Function) -> Function:
     """`torch.compiler.disable`, put off until the caller has imported torch's compiler."""
     disabled: Callable[..., Any] | None = None
 
