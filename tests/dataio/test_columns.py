@@ -168,7 +168,7 @@ def test_source_columns_are_matched_by_name_or_else_by_position():
     ("options", "message"),
     [
         ({"by": "step", "target_value": 7}, "no row has step = 7.*holds 0, 1, 2, 3"),
-        ({"by": "step"}, "by needs target-value.*holds 0, 1, 2, 3"),
+        ({"by": "step", "source_value": 1}, "by needs target-value.*holds 0, 1, 2, 3"),
         ({"by": "stp", "target_value": 1}, "Did you mean step"),
         ({"by": "step", "target_value": 1, "source_value": "1.0"}, "the same rows"),
         ({"by": "step", "target_value": 1, "columns": "a,step"}, "cannot also be in columns"),

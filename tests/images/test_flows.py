@@ -144,7 +144,7 @@ def test_pictures_get_their_defaults_and_come_back_as_they_came(colour_patches, 
     array = sample("new.npy")
     assert (array.shape, array.dtype) == ((5, 3, 16, 16), np.uint8)
     sample("folder"), sample("sheet.png")
-    files = [np.asarray(Image.open(path)) for path in sorted((tmp_path / "folder").iterdir())]
+    files = [np.asarray(Image.open(path)) for path in sorted((tmp_path / "folder").glob("*.png"))]
     assert np.array_equal(files, array.transpose(0, 2, 3, 1))
     assert np.array_equal(
         np.asarray(Image.open(tmp_path / "sheet.png"))[2:66:4, 68:132:4], files[1]

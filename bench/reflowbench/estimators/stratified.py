@@ -18,7 +18,7 @@ def stratified_draw(draw: DrawPoints, n: int, dim: int, rng: torch.Generator) ->
     if dim > MAX_DIM:
         return draw(n, rng)
     points, leaf = draw(n * THINNING, rng), 2 * THINNING
-    leaves = torch.from_numpy(KDTree(points.numpy(), leaf, compact_nodes=False).indices)
+    leaves = torch.tensor(KDTree(points.numpy(), leaf, compact_nodes=False).indices)
     chosen = torch.rand(n // 2, leaf, generator=rng).topk(2).indices
     return points[leaves.view(-1, leaf).gather(1, chosen).flatten()]
 

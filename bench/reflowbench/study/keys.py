@@ -14,9 +14,9 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from reflowbench.core.folders import files_under
 from reflowbench.dataio.packed import Packed
@@ -34,6 +34,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def _content(array: NDArray[Any]) -> str:
+    """Not by way of pickle, whose bytes change with the version of Python."""
+    held = hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()
+    return digest(array.dtype.descr, array.shape, held)
+
+
 def data_digest(dataset: Dataset) -> str | None:
     """The content of real data, as loaded and split."""
     if not isinstance(dataset, FiniteDataset):
@@ -45,7 +51,7 @@ def data_digest(dataset: Dataset) -> str | None:
     # The units too: the same standardised numbers may stand for other data.
     unit = dataset.restore(torch.linspace(0, 1, 2)[:, None].repeat(1, dataset.dimension))
     times = [dataset.time_course.timeline.times] if dataset.time_course else []
-    return joblib.hash([*arrays, unit.numpy(), *times])
+    return digest(*(_content(np.asarray(x)) for x in (*arrays, unit.numpy(), *times)))
 
 
 class Fingerprints:
@@ -84,8 +90,10 @@ class Fingerprints:
             return [_bare_word(value), Path(path).suffix, self._hash(Path(path))]
         if type(value) in (str, int, float, bool, type(None)):
             return value
-        if torch.is_tensor(value) or isinstance(value, np.ndarray | bytes):
-            return joblib.hash(value.numpy(force=True) if torch.is_tensor(value) else value)
+        if isinstance(value, bytes):
+            return hashlib.sha256(value).hexdigest()
+        if torch.is_tensor(value) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
+            return _content(value.numpy(force=True) if torch.is_tensor(value) else value)
         if isinstance(value, set | frozenset):
             return sorted(digest(self._of(item, dict(seen))) for item in value)
         if type(value) is tuple:

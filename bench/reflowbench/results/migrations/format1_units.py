@@ -4,13 +4,14 @@ Format 1 stored no scaling, only a hash of the prepared arrays. So this file kee
 choice of columns, split and standardisation, bit for bit. Never improve it.
 """
 
+import pickle
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import pandas as pd
+from joblib.hashing import NumpyHasher
 from numpy.typing import NDArray
 
 from reflowbench.dataio.codec import Codec
@@ -37,6 +38,20 @@ class Table(NamedTuple):
     """A column's cells as they were written."""
     named: bool
     image_shape: tuple[int, ...] | None
+
+
+class _Hasher(NumpyHasher):  # type: ignore[misc]
+    """joblib's hash, which pickles a dtype by Python's default protocol: 4 until 3.13, then 5."""
+
+    def __init__(self, protocol: int) -> None:
+        super().__init__()
+        self._protocol = protocol
+
+    def save(self, obj: Any) -> None:
+        if isinstance(obj, np.dtype):
+            self._hash.update(b"_HASHED_DTYPE" + pickle.dumps(obj, self._protocol))
+        else:
+            super().save(obj)
 
 
 def _read(data: Any, role: str, options: dict[str, Any]) -> Table:
@@ -78,7 +93,8 @@ def format1_data(
     centre, scale, kept = _scaling(train, standardise, bool(table.image_shape))
     arrays = [((p[:, kept] - centre[kept]) / scale[kept]).astype(np.float32, "C") for p in parts]
     unit = (np.array([[0.0], [1.0]]) * kept * scale + centre).reshape(2, *shape)
-    if kept.sum() != dim or joblib.hash([*arrays[2:], *arrays[:2], unit]) != digest:
+    hashes = (_Hasher(protocol).hash([*arrays[2:], *arrays[:2], unit]) for protocol in (4, 5))
+    if kept.sum() != dim or digest not in hashes:
         raise changed
     source = arrays[3] if arrays[2:] else None
     return affine_codec(centre, scale * kept, names, shape), source
