@@ -76,4 +76,4 @@ def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_ta
     assert all(flow["network"].startswith("net(") for flow in results.manifest["flows"])
     first = rb.verdict("results/table").iloc[0]
     said = " ".join(done.output.split()).replace("its own sampler", "own")
-    assert f"{first['use']} with {first['sampler']}" in said
+    assert f"{first['use']}, sampled by {first['sampler']}" in said

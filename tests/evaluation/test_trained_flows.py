@@ -96,8 +96,9 @@ def test_a_metric_plugin_adds_rows_where_its_needs_are_met(run_here):
             )
             yield rb.Measurement("score", -1)
 
-    evaluation = SCALARS | {"metrics": [Speed], "skip": ["euler_bound"]}
-    table = means(run_here(methods=["ideal", "distil"], evaluation=evaluation).metrics)
+    evaluation = SCALARS | {"skip": ["euler_bound"]}
+    results = run_here(methods=["ideal", "distil"], plugins=[Speed], evaluation=evaluation)
+    table = means(results.metrics)
     # At t = 0 the ideal field is -x, for a target of mean 0.
     assert table.loc["ideal", "speed"] == pytest.approx(2, rel=0.06)
     assert (table.loc["ideal", "speed_score"], "lipschitz" in table) == (-1, False)

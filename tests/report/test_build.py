@@ -251,7 +251,7 @@ def test_the_summary_of_one_case_is_a_dozen_lines_and_says_a_shared_doubt_once(s
     lines = summary(study.results()).splitlines()
     assert len(lines) <= 14
     assert "mine scores 1.9 at 1 call, 1.9 at 2 calls, 1.9 at 4 calls, 1.9 at 32 calls." in lines
-    assert "At 4 calls, use ot with euler in 2 calls." in lines
+    assert "At 4 calls, use ot, sampled by euler in 2 calls." in lines
     assert "  ot wins. The choice has score 0.2; plain has score 1.5." in lines
     assert lines.count("Provisional, because it rests on 2 seeds.") == 1
     assert lines[-1] == "Next: reflowbench sample 'my results' -m ot --nfe 1 --out new.csv"

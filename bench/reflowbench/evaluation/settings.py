@@ -26,7 +26,7 @@ class Evaluation(Settings):
     """The largest batch of the training-free `cost_removed` sweep."""
     samplers: Annotated[list[Any], Field(min_length=1)] = ["*"]
     """Those to choose among, as specs, classes or instances. "*" is all others, in all variants."""
-    metrics: list[Any] = []
+    metrics: list[Any] = ["*"]
     """Metric plugins to add, as specs, classes or instances."""
     skip: list[str] = []
     """Built-in metrics to leave out."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from reflowbench.core.terms import CLASSIFIER, SAMPLING
 from reflowbench.report import course, race, wording
-from reflowbench.report.lead import lead_changes
+from reflowbench.report.lead_changes import lead_changes
 from reflowbench.report.wording import Origin
 from reflowbench.report.words import count, file_stem, number, seconds
 from reflowbench.verdicts.calls import verdict_for

@@ -29,6 +29,7 @@ def protocol(manifest: dict[str, Any], cases: Sequence[Case]) -> str:
         "Methods": _listed(run.method for run in runs),
         "Seeds for each method": _listed(sorted({len(run.devices) for run in runs}), " or "),
         "Training, the same for every method": _settings(shared),
+        "Samplers, chosen on validation rows": _listed(manifest.get("samplers", [])),
         "Evaluation": _settings(judging),
         "In place of the score": manifest.get("score_is"),
         "Hardware": _listed(manifest.get("hardware", []), "; "),

@@ -5,7 +5,7 @@ from typing import Any
 
 from reflowbench.core.terms import CLASSIFIER, LEFT_OUT_SCORE, LEFT_OUT_W1
 from reflowbench.report import course, race, wording
-from reflowbench.report.lead import lead_changes
+from reflowbench.report.lead_changes import lead_changes
 from reflowbench.verdicts.rule import Verdict
 
 COLUMNS = (

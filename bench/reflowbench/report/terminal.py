@@ -55,7 +55,7 @@ def print_summary(results: Results, console: Console, folder: str | Path = "FOLD
 def _lines(said: Answer) -> Iterator[tuple[str, str]]:
     yield f"{said.title}. {said.scale}", ""
     for c in said.choices:
-        sampled = f" {c.use} with {c.sampler}" * bool(c.use)
+        sampled = f" {c.use}, sampled by {c.sampler}" * bool(c.use)
         yield f"At {count(c.nfe, 'call')}, {c.advice}{sampled}.", "bold"
         yield f"  {c.headline}. {c.numbers if c.decided else c.evidence} {c.trend}", ""
         if c.doubts:

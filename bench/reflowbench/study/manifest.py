@@ -67,6 +67,7 @@ def manifest(plan: Plan, name: str) -> dict[str, Any]:
         | {
             "study": shared | first | {"extra": extra, "plugins": files},
             "code": plan.code,
+            "samplers": [*map(spec_of, (*plan.samplers.named, *plan.samplers.searched))],
             "datasets": [_about(plan, key) for key in plan.datasets],
             "methods": {label: run.method_key for label, run in by_label.items()},
             "about_methods": {

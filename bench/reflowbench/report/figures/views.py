@@ -6,7 +6,7 @@ from reflowbench.core.terms import CHOSEN, CONVERGED, SAMPLING, SCORE
 from reflowbench.report.columns import BULK, PERCENTS, Column
 from reflowbench.report.figures.chart import PANELS_A_FIGURE, Chart, Panel
 from reflowbench.report.figures.style import FLOOR, GAUSSIAN, INK, OTHERS, Look
-from reflowbench.report.lead import best_within, times
+from reflowbench.report.lead_changes import best_within, times
 from reflowbench.report.selection import Shown, remarks
 from reflowbench.report.words import count, file_stem
 from reflowbench.verdicts.estimates import Estimate, estimate

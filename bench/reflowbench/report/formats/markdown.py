@@ -61,7 +61,7 @@ def _overview(answers: list[Answer]) -> str:
 def _answer(answer: Answer) -> str:
     lines = [escape(answer.scale), ""]
     for c in answer.choices:
-        use = f" **{escape(c.use)}** with {escape(c.sampler)}" * bool(c.use)
+        use = f" **{escape(c.use)}**, sampled by {escape(c.sampler)}" * bool(c.use)
         said = f"{c.headline}.", c.evidence, c.trend, c.lead_changes, *c.doubts
         text = escape(" ".join(filter(None, said)))
         lines.append(f'- <a id="{c.anchor}"></a>At {count(c.nfe, "call")}, {c.advice}{use}: {text}')
