@@ -10,7 +10,6 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import reflowbench as rb
-from reflowbench.api.question import Question
 from reflowbench.errors import InputError
 from reflowbench.plugins.registry import Registry
 from reflowbench.results.reader import read_results
@@ -174,7 +173,7 @@ def test_curved_paths_cut_no_corner(tmp_path):
     frame = cells(days=(0, 1, 2, 3))
     frame["y"] += frame["day"] ** 2
     data = rb.data(frame, by="day")
-    study(tmp_path, data, Question(data).for_the_data, steps=100)
+    study(tmp_path, data, "curved(base=exact_ot(batch=256))", steps=100)
     verdict = rb.verdict(tmp_path).iloc[-1]
     assert verdict["w1_lines"] == pytest.approx(1, abs=0.15)
     assert max(verdict["w1"], verdict["w1_curved"]) < 0.6
