@@ -99,23 +99,26 @@ class Race:
         queue = JobQueue(plan, self.store, by_seed=True)
         try:
             work_through(queue, self._workers, self._progress, self._deadline)
-        finally:
-            missing = (seed for run in plan.reported for seed in queue.missing(run))
-            self._settle(replace(rung, seeds=min(missing, default=rung.seeds)), queue.failures)
+            self._settle(rung, plan, queue)
+        except BaseException:
+            # Ctrl-C may also come while it settles.
+            self._settle(rung, plan, queue)
+            raise
 
-    def _settle(self, done: Rung, failures: list[dict[str, Any]]) -> None:
-        log = self.log
-        log.begun = None if done == log.begun else log.begun
+    def _settle(self, rung: Rung, plan: Plan, queue: JobQueue) -> None:
+        """The log takes the rung only when the folder has it, so this can be done again."""
+        missing = (seed for run in plan.reported for seed in queue.missing(run))
+        log, done = self.log, replace(rung, seeds=min(missing, default=rung.seeds))
         # A higher rung on one seed says less than a lower one on several.
         if done.seeds >= min(log.rungs[-1].seeds if log.rungs else 1, 2):
-            log.rungs = [*(rung for rung in log.rungs if rung.steps < done.steps), done]
-            log.failures = [
-                *(one for one in log.failures if one["method"] not in done.methods),
-                *(one for one in failures if one["seed"] < done.seeds),
-            ]
-            export(self._plan(log.rungs), self.store, log.failures)
-            log.heats = [heat for heat in log.heats if heat.steps < done.steps]
-            log.heats += _heats_in(self.store.folder, done.steps)
+            rungs = [*(one for one in log.rungs if one.steps < done.steps), done]
+            failures = [one for one in log.failures if one["method"] not in done.methods]
+            failures += [one for one in queue.failures if one["seed"] < done.seeds]
+            export(self._plan(rungs), self.store, failures)
+            earlier = [heat for heat in log.heats if heat.steps < done.steps]
+            log.heats = earlier + _heats_in(self.store.folder, done.steps)
+            log.rungs, log.failures = rungs, failures
+        log.begun = None if done == rung else rung
         self._save()
 
     def _save(self) -> None:
