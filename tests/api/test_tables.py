@@ -32,7 +32,7 @@ def test_each_awkward_column_comes_back_as_it_is(run_here, tmp_path):
     data.assign(remark=[f"seen on visit {i}" for i in range(N)]).to_csv(
         path := tmp_path / "d.csv.bz2", index=False
     )
-    out = run_here(datasets=rb.data(path), steps=1000).out
+    out = run_here(datasets=rb.data(path), steps=3000).out
     made = rb.sample(out, 10_000, nfe=64)
 
     def shares(x):

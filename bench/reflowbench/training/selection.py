@@ -76,10 +76,9 @@ def select(stage: Stage, cell: Cell, device: torch.device) -> None:
 
 
 def _latest_apart(steps: list[int], distance: Callable[[int], float]) -> int:
-    """The first of them whose samples keep their distance, or else the one that keeps the most."""
-    ratios = {}
-    for step in steps:
-        ratios[step] = distance(step)
-        if ratios[step] >= NEAREST:
-            break
-    return max(ratios, key=ratios.__getitem__)
+    """The first of them whose samples keep their distance, or nearly as much of it as any do."""
+    if (ratio := distance(steps[0])) >= NEAREST:
+        return steps[0]
+    ratios = {steps[0]: ratio} | {step: distance(step) for step in steps[1:]}
+    bar = NEAREST * min(max(ratios.values()), 1)
+    return max(steps, key=lambda step: ratios[step] >= bar)

@@ -89,12 +89,22 @@ class Validator:
 
     @torch.no_grad()
     def distance_ratio(self, flow: Flow, chosen: Chosen) -> float:
-        """The median distance to the nearest training row: the samples' over the real rows'."""
+        """How far samples lie from the training rows, over how far those lie from each other.
+
+        Samples that are merely too narrow lie near to any rows, so the same ratio for the
+        validation rows is divided out.
+        """
         features, samples = self._scorer.features, flow.sample(self._start, chosen)[0].points
-        rows = features(self._scorer.training.points)
-        ours, theirs = (nearest_rows(features(x), rows)[0].median() for x in (samples, self._rows))
-        # Where most real rows repeat a training row, so may samples.
-        return float(ours / theirs) if theirs > REPEATED * rows.std(0).mean() else 1
+        made, seen, unseen = map(features, (samples, self._scorer.training.points, self._rows))
+
+        def gap(points: Tensor, rows: Tensor, **options: bool) -> float:
+            return float(nearest_rows(points[: len(made)], rows, **options)[0].median())
+
+        among, to_unseen = gap(seen, seen, are_first_rows=True), gap(seen, unseen)
+        # Where most real rows repeat another, so may samples.
+        if min(among, to_unseen) <= REPEATED * seen.std(0).mean():
+            return 1
+        return gap(made, seen) / among * to_unseen / (gap(made, unseen) or math.inf)
 
     def badness(self, scores: list[float]) -> float:
         """Each sampling budget counts by its relative change, and a useless one not at all."""
