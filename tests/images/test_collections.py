@@ -109,6 +109,7 @@ def test_the_cifar10_preset_takes_a_few_steps_on_stand_in_data(tmp_path, run_her
         "probes": 2,
         "sweep_batch": 0,
         "convergence": 9.0,
+        "samplers": ["euler"],
     }
     results = run_here(
         study="cifar10",
