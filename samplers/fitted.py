@@ -31,24 +31,28 @@ class Fitted(Sampler):
 
     first: Time = 0.0
     last: Time = 0.7
+    by_axis: bool = True
+    """Without it, all directions share their weights, and the samples are not widened."""
 
     def __post_init__(self) -> None:
         if self.first > self.last:
             raise ValueError("first must not be later than last.")
 
     def variants(self, nfe: int) -> list[Sampler]:
-        return [Fitted(first=first, last=last) for first, last in SPANS.get(nfe, ())]
+        spans = (Fitted(first=first, last=last) for first, last in SPANS.get(nfe, ()))
+        # A nearly straight flow does best with an early second look, and few weights.
+        return [*spans, *[Fitted(last=0.2, by_axis=False)] * (nfe == 2)]
 
     def fit(self, velocity: Field, paths: FinePaths, nfe: int) -> dict[str, Tensor]:
         x0, x1 = paths.states[0], paths.states[-1]
         count = max(min(len(x1) // PATHS_AN_AXIS, x1.shape[1]), 1)
-        axes = leading_axes(x1 - x1.mean(0), count)[1]
+        axes = leading_axes(x1 - x1.mean(0), count)[1] if self.by_axis else x1.T[:, :0]
         known, wanted = torch.tensor(paths.times), torch.linspace(self.first, self.last, nfe)
         nodes = (known[:-1] - wanted[:, None]).abs().argmin(1).unique().tolist()
         fitted, terms = {"axes": axes, "times": known[nodes]}, [_split(x0, axes)]
         for i, node in enumerate([*nodes, -1]):
-            target = _split(paths.states[node], axes)
-            fitted[f"weights{i}"] = _regress(terms, target, axes.shape[1], widen=node == -1)
+            target, widen = _split(paths.states[node], axes), self.by_axis and node == -1
+            fitted[f"weights{i}"] = _regress(terms, target, axes.shape[1], widen)
             if node >= 0:
                 point = _combine(terms, fitted[f"weights{i}"], axes)
                 terms.append(_split(velocity(point, paths.times[node]), axes))
