@@ -22,7 +22,7 @@ class Multistep(Stepping):
         even, clustered = self.shifted, replace(self, order=3, grid="clustered").shifted
         by_calls = {
             2: even(0.33, 0.5, 0.7, 1.0, 2.0),
-            4: even(0.33, 0.5, 0.7, 1.0, 2.0) + clustered(1.0),
+            4: [*even(0.33, 0.5, 0.7, 1.0, 2.0), replace(self, grid="clustered"), *clustered(1.0)],
             8: even(1.0) + clustered(0.5, 1.0),
             16: clustered(0.7, 2.0),
             32: clustered(2.0),
