@@ -81,7 +81,7 @@ def choose_samplers(
 ) -> dict[int, Chosen]:
     """The one that follows the flow most closely, unless another scores clearly better.
 
-    The choice for fewer calls stays in the field, since more calls are not always better.
+    The choices for fewer calls stay in the field, since more calls are not always better.
     """
     fitter, trial = Fitter(flow, validator.for_fitting), Fitter(flow, validator.few)
     chosen: dict[int, Chosen] = {}
@@ -95,7 +95,7 @@ def choose_samplers(
         rivals = [fitter.fit(sampler, nfe) for sampler in _rivals(flow, candidates.at(nfe))]
         if len(rivals) == 1:
             return rivals[0]
-        rough = {one: tried(one)[0] for one in (*rivals, *[*chosen.values()][-1:])}
+        rough = {one: tried(one)[0] for one in (*rivals, *chosen.values())}
         closest = min(rough, key=lambda one: tried(one)[1])
         best = sorted(rough, key=rough.__getitem__)[:FINALISTS]
         if not (ahead := [one for one in best if rough[one] + ADVANTAGE / 2 < rough[closest]]):
