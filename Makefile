@@ -1,5 +1,5 @@
 STUDY ?= quick
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 READY := .venv/.installed
