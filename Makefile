@@ -37,6 +37,9 @@ bench: $(READY) $($(STUDY)_NEEDS)
 report: $(READY)
 	$(BIN)/reflowbench report '$(OUT)'
 
+# Two workers with a thread pool each would fight over the cores.
+test test-slow: export OMP_NUM_THREADS = 1
+
 test: .venv/.with-test
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not slow'
 
