@@ -49,7 +49,8 @@ test-oldest: .venv/.with-test
 	PYTHONPATH=.venv/oldest $(BIN)/pytest tests/test_cli.py -k 'help or bad_input'
 
 test-slow: .venv/.with-test .venv/.peers
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m 'slow and not alone'
+	$(BIN)/pytest -m alone
 
 lint: .venv/.with-lint
 	$(BIN)/ruff check .

@@ -67,7 +67,11 @@ def run_page(page, folder, afterwards=""):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page) and page not in (TUTORIAL, RECIPES)],
+    [
+        pytest.param(page, marks=[pytest.mark.alone] * ("--budget" in str(blocks(page))))
+        for page in PAGES
+        if blocks(page) and page not in (TUTORIAL, RECIPES)
+    ],
     ids=lambda p: p.name,
 )
 def test_the_examples_of_a_page_run(page, tmp_path):
@@ -75,6 +79,7 @@ def test_the_examples_of_a_page_run(page, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_tutorial_runs_and_ends_as_it_says(tmp_path):
     printed = run_page(TUTORIAL, tmp_path, afterwards="mine.to_csv('mine.csv')")
     (quoted,) = re.findall(r"```text\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)

@@ -67,6 +67,7 @@ def test_what_could_not_be_run_is_refused_before_the_race(options, message, tabl
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_table(table, cli):
     own = ("--plugin", "net.py", "--network", "net", "--plugin", "mine.py", "-m", "mine")
     done = cli("compare", table, "--condition", "kind", *own, "--budget", "2min")

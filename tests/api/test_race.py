@@ -8,7 +8,7 @@ import pytest
 import reflowbench as rb
 from reflowbench.results.reader import read_manifest, read_results
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 @pytest.fixture
