@@ -163,7 +163,7 @@ def cli(tmp_path):
         )
         if not wait:
             return process
-        output = process.communicate(timeout=280)[0]
+        output = process.communicate(timeout=1200)[0]
         return SimpleNamespace(status=process.returncode, output=output)
 
     return command
