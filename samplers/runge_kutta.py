@@ -18,7 +18,11 @@ class Midpoint(Stepping):
 
     def variants(self, nfe: int) -> list[Sampler]:
         even, clustered = self.shifted, replace(self, grid="clustered").shifted
-        by_calls = {2: even(1.0), 4: even(0.2, 0.33, 0.5, 1.0, 2.0), 8: even(1.0) + clustered(2.0)}
+        by_calls = {
+            2: even(1.0),
+            4: even(0.2, 0.33, 0.5, 1.0, 2.0, 3.0),
+            8: even(1.0) + clustered(2.0),
+        }
         return by_calls.get(nfe) or clustered(2.0)
 
 
