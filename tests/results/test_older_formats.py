@@ -74,11 +74,13 @@ def test_no_stored_number_is_lost(name):
     stored = pd.read_csv(FIXTURES / name / "metrics.csv")
     results = read_results(FIXTURES / name)
     assert list(results.metrics) == list(METRIC_COLUMNS)
-    folds = stored["metric"] == "score_fold"
+    # Before format 3, the folds belonged to Euler's rows.
+    folds = (stored["metric"] == "score_fold") & (stored["solver"] != "chosen")
     kept = results.metrics[: (~folds).sum()]
     for column in ("method", "metric", "value"):
         assert list(kept[column]) == list(stored[column][~folds])
-    assert set(chosen(name, "score_fold")["value"]) == set(stored["value"][folds])
+    every_fold = stored["value"][stored["metric"] == "score_fold"]
+    assert set(chosen(name, "score_fold")["value"]) == set(every_fold)
     assert len(results.pictures) == len(stored.drop_duplicates(list({*CELL} & {*stored})))
 
 
