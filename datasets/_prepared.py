@@ -45,6 +45,9 @@ class PreparedData(FiniteDataset):
     def categories(self) -> tuple[tuple[int, int], ...]:
         return () if self.prepared.source else self.codec().categories
 
+    def spikes(self) -> tuple[tuple[int, int], ...]:
+        return () if self.prepared.source else self.codec().spikes
+
     def default_network(self) -> str:
         ranked = any(isinstance(column.numbers, Ranks) for column in self.codec().columns)
         is_table = not self.is_pictures and (ranked or self.categories())

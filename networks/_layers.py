@@ -1,12 +1,16 @@
 """What the built-in networks share."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 # From this many training rows on, there is no dropout by default.
 AMPLE_ROWS = 8192
+
+Head = Callable[[Tensor], Tensor]
+"""From the last hidden layer to the velocity of some coordinates."""
 
 
 def zeroed(layer: nn.Module) -> nn.Module:

@@ -1,5 +1,4 @@
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, ClassVar
@@ -14,8 +13,10 @@ from reflowbench.core.precision import autocast
 from reflowbench.core.randomness import draw_rows
 from reflowbench.dataio.transforms import HOT
 from reflowbench.estimators.robust import tamed
+from reflowbench.networks._categories import Categories
 from reflowbench.networks._gaussian_fit import GaussianFit, stretching
-from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
+from reflowbench.networks._layers import AMPLE_ROWS, Head, dropout_for, dropped, zeroed
+from reflowbench.networks._spikes import DRAWS, MOST_SPIKES, Spikes
 from reflowbench.plugins.method import TimeDensity
 from reflowbench.plugins.network import Examples, Optimiser
 
@@ -25,22 +26,8 @@ WAVES, MOST_WAVES, FASTEST_WAVE = 8, 128, 12
 FADING = 6
 # Inputs saturate at this many sds, so that a far point is not thrown to infinity.
 BOUND = 4.0
-# Categories end in clouds of this sd around their corners, so the field is finite at t = 1.
-BLUR = 0.01
-# A one-step model must pick a category from the noise alone, which takes steep logits.
-LOGIT_GAIN = 4.0
-# A wrong category is a far larger squared error than a blurred number, and would take up the
-# shared layers. They get this share of its gradient, as under a loss that weighs it less.
-CATEGORY_WEIGHT = 0.1
-# So that these few weights reach 1 within a short run.
-TRUST_GAIN, ONSET_GAIN = 2.0, 4.0
-# Each category that hints at the others costs a logarithm for every label of every row.
-MOST_HINTS = 4096
 # One-hot conditions add up to a constant, so their regression needs a ridge.
 RIDGE = 1e-3
-
-Head = Callable[[Tensor], Tensor]
-"""From the last hidden layer to the velocity of some coordinates."""
 
 
 class Tabular(Network):
@@ -96,7 +83,11 @@ class _Blocks(nn.Module):
         self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)
         self.numbers = _Numbers(len(plain), inputs.conditions, width) if plain else None
         sizes = [size for _, size in inputs.categories]
-        self.categories = _Categories(sizes, width) if hot else None
+        self.categories = Categories(sizes, width) if hot else None
+
+        counts = [(plain.index(column), count) for column, count in inputs.spikes]
+        self.spikes = Spikes(counts, len(hot), width) if 0 < len(counts) <= MOST_SPIKES else None
+        self.rows = inputs.rows or DRAWS
 
         waves = min(WAVES, MOST_WAVES // max(len(plain), 1))
         numbers = torch.logspace(0, math.log10(FASTEST_WAVE), waves)
@@ -115,13 +106,16 @@ class _Blocks(nn.Module):
             self.numbers.fit(examples.of(plain))
         if self.categories:
             self.categories.fit(examples.of(self.order[self.sizes[0] :]))
+        if self.spikes:
+            numbers, hot = examples.of(self.order).target(DRAWS, examples.rng).split(self.sizes, 1)
+            self.spikes.fit(numbers, hot, self.rows, examples.path_noise)
 
     def forward(
         self, x: Tensor, t: Tensor, step: Tensor | None = None, condition: Tensor | None = None
     ) -> Tensor:
         plain, hot = x.index_select(1, self.order).split(self.sizes, 1)
         seen = [(t * self.frequencies).cos(), (1.01 - t).log() / 2]
-        heads = []
+        heads, guess = [], hot
         if self.numbers:
             standard, finish = self.numbers(plain, t, step, condition)
             bounded = standard * (standard.square() + BOUND**2).rsqrt() * BOUND
@@ -141,7 +135,10 @@ class _Blocks(nn.Module):
                 units, gates = up(layer_norm(hidden, hidden.shape[-1:])).chunk(2, 1)
                 hidden = hidden + down(dropped(units * silu(gates), self.dropout * self.training))
         hidden = layer_norm(hidden, hidden.shape[-1:])
-        return torch.cat([finish(hidden) for finish in heads], 1).index_select(1, self.back)
+        parts = [finish(hidden) for finish in heads]
+        if self.spikes:
+            parts[0] = self.spikes(plain, t, step, parts[0], hidden, guess / HOT)
+        return torch.cat(parts, 1).index_select(1, self.back)
 
 
 class _Numbers(nn.Module):
@@ -191,88 +188,3 @@ class _Numbers(nn.Module):
             return foreseen + along_axes + column_scale * columns
 
         return standard, finish
-
-
-class _Categories(nn.Module):
-    """The exact flow of each category alone, whose logits the network corrects."""
-
-    members: Tensor
-    moments: Tensor
-    prior: Tensor
-    lift: Tensor
-
-    def __init__(self, sizes: list[int], width: int) -> None:
-        super().__init__()
-        self.sizes = sizes
-        self.head = zeroed(nn.Linear(width, sum(sizes) + len(sizes)))
-        # Not 0, or a method that trains only at t = 0 would get no gradient.
-        self.onset = nn.Parameter(torch.full((2 * sum(sizes),), 0.2 / ONSET_GAIN))
-        self.hinting = sizes[: max(MOST_HINTS // sum(sizes), 1)]
-        self.trust = nn.Parameter(torch.zeros(len(self.hinting) * len(sizes)))
-        members = torch.eye(len(sizes)).repeat_interleave(torch.tensor(sizes), 1)
-        self.register_buffer("members", members, persistent=False)
-        self.register_buffer("moments", torch.tensor([[1], [0], [BLUR**2]]))
-        self.register_buffer("prior", torch.zeros(sum(sizes)))
-        self.register_buffer("lift", torch.ones(sum(self.hinting), sum(sizes)))
-
-    def fit(self, examples: Examples) -> None:
-        held = (examples.target(8192, examples.rng) > HOT / 2).float()
-        shares = held.mean(0).clamp_min(1e-4)
-        self.prior.copy_(shares.log())
-        # How much more often than by chance two labels share a row.
-        first = len(self.lift)
-        lift = (held[:, :first].T @ held + 0.5) / (len(held) * shares[:first].outer(shares) + 0.5)
-        self.lift.copy_(lift.masked_fill(self.members[:, :first].T @ self.members > 0, 1))
-        self.moments.add_(examples.path_noise**2)
-
-    def forward(self, x: Tensor, t: Tensor, step: Tensor | None) -> tuple[Tensor, Head]:
-        inverse_sd, gain = stretching(self.moments, t, step)
-        evidence = torch.addcmul(self.prior, x, HOT * t * inverse_sd**2)
-        alone = self._softmax(evidence)
-
-        def finish(hidden: Tensor) -> Tensor:
-            hidden = _Damped.apply(hidden) if self.training else hidden
-            shift, sharpness = self.head(hidden).split(self.members.shape[::-1], 1)
-            # Random pairs need no correction at t = 0. The loss hardly minds one there, but it
-            # would change the shares of rare labels. Other pairs and conditions learn their onset.
-            of_shift, of_sharpness = (t + (1 - t) * ONSET_GAIN * self.onset).chunk(2, 1)
-            steep = LOGIT_GAIN * of_sharpness * (sharpness @ self.members) * x
-            end = HOT * self._softmax(evidence + self._hints(alone) + of_shift * shift + steep)
-            return end + gain * inverse_sd * (x - t * end)
-
-        return HOT * (alone - self.prior.exp()), finish
-
-    def _hints(self, alone: Tensor) -> Tensor:
-        """What other categories say of each label by Bayes' rule, as far as each is trusted."""
-        chances = alone[:, : len(self.lift)].split(self.hinting, 1)
-        each = zip(chances, self.lift.split(self.hinting), strict=True)
-        said = torch.stack([own @ lift for own, lift in each], 1).log()
-        return (said * (TRUST_GAIN * self.trust.view(len(self.hinting), -1) @ self.members)).sum(1)
-
-    def _softmax(self, logits: Tensor) -> Tensor:
-        top = torch.cat([x.amax(1, keepdim=True) for x in logits.detach().split(self.sizes, 1)], 1)
-        # An underflowing exp is many times slower.
-        weights = (logits - top @ self.members).clamp_min(-30).exp()
-        return weights / (weights @ self.members.T @ self.members)
-
-
-class _Damped(torch.autograd.Function):
-    """The identity, but for the gradient that it hands back."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(x: Tensor) -> Tensor:
-        return x.clone()
-
-    @staticmethod
-    def setup_context(*_: object) -> None:
-        pass
-
-    @staticmethod
-    def backward(_: object, gradient: Tensor) -> Tensor:
-        return CATEGORY_WEIGHT * gradient
-
-    @staticmethod
-    def jvp(_: object, tangent: Tensor) -> Tensor:
-        return tangent

@@ -10,6 +10,7 @@ from reflowbench.core.ode import clustered_times, end_point
 from reflowbench.core.randomness import stream
 from reflowbench.estimators.draw import Draw
 from reflowbench.evaluation.paths import converge
+from reflowbench.networks._categories import FIRST_WEIGHT, LATER_WEIGHT
 from reflowbench.plugins.network import Examples
 
 CPU = torch.device("cpu")
@@ -67,6 +68,46 @@ def test_a_posterior_given_a_count_with_a_long_tail(stage, trained):
     assert [samples.mean(), samples.std()] == pytest.approx([mean, sd], abs=0.12)
 
 
+def prices():
+    """Neighbouring prices belong to different shops, and a fifth of them are not round."""
+    rng = np.random.default_rng(0)
+    price = rng.integers(24, size=6000)
+    loose = rng.uniform(0, 1, 6000).round(6) * (rng.random(6000) < 0.2)
+    columns = {"shop": np.array(["a", "b"])[price % 2], "price": price + loose}
+    return rb.data(pd.DataFrame(columns | {"weight": rng.normal(size=6000).round(3)}))
+
+
+def test_only_a_column_with_many_ties_has_spikes_and_only_from_noise():
+    assert prices().spikes() == ((2, 24),)
+    counts = pd.DataFrame({"n": np.arange(600) % 5})
+    assert (rb.data(counts).spikes(), rb.data(counts, counts).spikes()) == (((0, 5),), ())
+
+
+def test_untrained_it_lands_on_spikes_in_their_shares(stage):
+    shares = [0.7, 0.02, 0.25, 0.03]
+    data = rb.data(pd.DataFrame({"n": np.random.default_rng(0).choice(4, 9000, p=shares)}))
+    own = stage("mean_flow", data, network="tabular")
+    model, rng = own.model().requires_grad_(False), stream(0)
+    x0, x1 = data.source(8000, rng), data.target(8000, rng)
+    own.network.fit(model.module, Examples(data.source, data.target, x0, x1, 0, rng))
+    x = end_point(model, x0, "midpoint", clustered_times(24))
+    found = data.restore(x)[:, 0].long().bincount() / len(x)
+    assert found.tolist() == pytest.approx(shares, abs=0.02)
+    assert ((x - x1.unique()).abs().amin(1) < 0.02).float().mean() > 0.95
+    for t, step in ((1.0, 0.0), (0.0, 1.0), (0.999, 0.001)):
+        assert model(30 * x0[:99], t, step).isfinite().all()
+
+
+@pytest.mark.slow
+def test_a_category_picks_among_neighbouring_spikes(stage, trained):
+    own = stage("independent", data := prices(), steps=1000, network="tabular", optimiser="muon")
+    x1 = solved(own.flow(trained(own), CPU), data.source(3000, stream(0)))
+    shop, price, _ = data.restore(x1).T
+    whole = price == price.round()
+    assert whole.float().mean() == pytest.approx(0.8, abs=0.15)
+    assert (price % 2 == shop)[whole].float().mean() > 0.85
+
+
 def test_it_is_the_default_for_tables_alone():
     values = np.random.default_rng(0).normal(size=(100, 2))
     given = (values, pd.DataFrame(values, columns=["a", "b"]))
@@ -88,7 +129,7 @@ def test_training_weighs_categories_less_but_has_the_same_velocity_and_derivativ
 
     (ours, (label, number)), (plain, gradients) = observed(True), observed(False)
     torch.testing.assert_close(ours, plain)
-    torch.testing.assert_close([10 * label, number], gradients)
+    torch.testing.assert_close([label / (FIRST_WEIGHT + 0.3 * LATER_WEIGHT), number], gradients)
 
 
 @pytest.mark.slow

@@ -42,6 +42,9 @@ class _AllRows(FiniteDataset):
     def categories(self) -> tuple[tuple[int, int], ...]:
         return self.whole.categories()
 
+    def spikes(self) -> tuple[tuple[int, int], ...]:
+        return self.whole.spikes()
+
     def classes(self) -> tuple[str, ...]:
         return self.whole.classes()
 

@@ -95,6 +95,14 @@ class Codec:
         return tuple((start, size) for start, size in sizes if size)
 
     @property
+    def spikes(self) -> tuple[tuple[int, int], ...]:
+        """Each coordinate on which many rows share a value, and the number of such values."""
+        ranked = ((at, own) for c, at in self._places if isinstance(own := c.numbers, Ranks))
+        found = [(at.stop - 1, own.spikes) for at, own in ranked if own.spikes]
+        starts = (turn * self._width for turn in range(self._turns))
+        return tuple((start + place, count) for start in starts for place, count in found)
+
+    @property
     def holds_text(self) -> bool:
         return any(column.kind != "real" for column in self.columns)
 

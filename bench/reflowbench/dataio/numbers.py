@@ -12,6 +12,8 @@ from reflowbench.dataio.table import Floats, Mask
 from reflowbench.dataio.transforms import COMMON, Transform
 
 KNOTS, SPIKES = 1024, 4096
+# The least share of the rows on a spike, and the least chance that two rows meet on one.
+LEAST_SPIKE, LEAST_TIES = 1 / 2048, 1 / 400
 MOST_DECIMALS = 9
 # From this many values on, a common divisor is no accident.
 MANY_VALUES = 8
@@ -124,6 +126,12 @@ class Ranks(Numbers):
         starts, middles, stops = self.levels[at].T
         reach = np.minimum(middles - starts, stops - middles) * (values == self.knots[at])
         return self.transform(values) + (1.9 * uniform - 0.95) * reach[:, None]
+
+    @property
+    def spikes(self) -> int:
+        """How many values are common enough to be learned one by one. None, if ties are rare."""
+        shares = np.ptp(ndtr(self.levels), axis=1)
+        return int((shares >= LEAST_SPIKE).sum()) if shares @ shares >= LEAST_TIES else 0
 
     @property
     def _slope(self) -> float:

@@ -77,6 +77,10 @@ class Dataset(Plugin):
         """Where noise flows to one-hot groups: the first coordinate of each, and its size."""
         return ()
 
+    def spikes(self) -> tuple[tuple[int, int], ...]:
+        """Where noise flows to numbers that many rows share: each such coordinate, and how many."""
+        return ()
+
     def default_network(self) -> str:
         if self.is_pictures:
             return "unet"

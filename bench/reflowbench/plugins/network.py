@@ -30,6 +30,8 @@ class Inputs:
     """One sample's shape as the data have it, where samples are pictures."""
     categories: Sequence[Sequence[int]] = ()
     """Where noise flows to one-hot groups: the first coordinate of each, and its size."""
+    spikes: Sequence[Sequence[int]] = ()
+    """Where noise flows to numbers that many rows share: each such coordinate, and how many."""
 
     @property
     def image(self) -> ImageShape | None:

@@ -55,7 +55,7 @@ class Stage:
         limits = (source, None if self.method.teacher() else target, self.training.points)
         rows = min(filter(None, limits), default=None)
         widths = dataset.dimension, dataset.condition_width
-        layout = dataset.image_shape(), dataset.categories()
+        layout = dataset.image_shape(), dataset.categories(), dataset.spikes()
         return Inputs(*widths, self.method.takes_step, rows, *layout)
 
     @property
