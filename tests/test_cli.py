@@ -35,7 +35,7 @@ def test_run_report_and_sample(cli, here, tiny_study, tmp_path):
     assert "3 cells: 0 stored, 3 to run" in here(*command, "--dry-run").output
     assert not (tmp_path / "results").exists()
     finished = cli(*command)
-    assert (finished.status, "At 2 calls, " in finished.output) == (0, True)
+    assert (finished.status, "Calls Use " in finished.output) == (0, True)
     assert here("report", "results/tiny").status == 0
     assert "exact_ot(batch=16)" in (tmp_path / "results/tiny/report.html").read_text()
     assert (

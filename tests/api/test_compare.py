@@ -76,5 +76,5 @@ def test_one_command_compares_the_users_network_and_coupling_on_a_conditional_ta
     assert {"mine", "independent", "distil"} <= set(results.metrics["family"])
     assert all(flow["network"].startswith("net(") for flow in results.manifest["flows"])
     first = rb.verdict("results/table").iloc[0]
-    said = " ".join(done.output.split()).replace("its own sampler", "own")
-    assert f"{first['use']}, sampled by {first['sampler']}" in said
+    said = " ".join(done.output.split())
+    assert f" 1 {first['use']} {first['sampler'].partition('(')[0]} " in said

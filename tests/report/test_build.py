@@ -249,10 +249,10 @@ def test_the_summary_of_one_case_is_a_dozen_lines_and_says_a_shared_doubt_once(s
     study.run("plain", "plain", [1.5] * 2).run("ot", "ot", [0.2] * 2, most_calls=2)
     study.run("mine", "mine", [1.9] * 2).manifest["user_methods"] = ["mine"]
     lines = summary(study.results()).splitlines()
-    assert len(lines) <= 14
+    assert len(lines) <= 12
     assert "mine scores 1.9 at 1 call, 1.9 at 2 calls, 1.9 at 4 calls, 1.9 at 32 calls." in lines
-    assert "At 4 calls, use ot, sampled by euler in 2 calls." in lines
-    assert "  ot wins. The choice has score 0.2; plain has score 1.5." in lines
+    assert words(lines[2]) == "Calls Use Sampler Score Outcome"
+    assert words(lines[5]) == "4 ot euler 0.2 wins"
     assert lines.count("Provisional, because it rests on 2 seeds.") == 1
     assert lines[-1] == "Next: reflowbench sample 'my results' -m ot --nfe 1 --out new.csv"
 

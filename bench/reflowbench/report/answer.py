@@ -42,7 +42,6 @@ class Choice:
     use: str
     sampler: str
     headline: str
-    numbers: str
     evidence: str
     trend: str
     lead_changes: str
@@ -136,9 +135,6 @@ def between_times(case: Case) -> list[str]:
 
 def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
     case, run, usable = verdict.case, verdict.use, not verdict.is_barred
-    numbers = f"The choice has {wording.marks(verdict, run)}"
-    for rival in wording.contenders(verdict)[:1]:
-        numbers += f"; {case.name(rival)} has {wording.marks(verdict, rival)}"
     changes = lead_changes(verdict)
     sure = verdict.decided or verdict.outcome is Outcome.ALONE
     return Choice(
@@ -151,7 +147,6 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
         use=case.name(run) * usable,
         sampler=wording.sampler(run, verdict.nfe) * usable,
         headline=wording.headline(verdict),
-        numbers=f"{numbers}." * usable,
         evidence=wording.how_sure(verdict),
         trend=race.course_of(verdict.nfe, origin.manifest),
         lead_changes=f"The lead on validation rows, by compute: {changes}." * bool(changes),

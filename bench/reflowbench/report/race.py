@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from reflowbench.report.words import listed
+from reflowbench.report.words import calls, listed
 from reflowbench.verdicts.trends import Heat, Trend, trends
 
 Manifest = dict[str, Any]
@@ -23,7 +23,7 @@ def course_of(nfe: int, manifest: Manifest) -> str:
         return ""
     held = f"It has held since {trend.since:,} steps" if trend.held else "It is new on this rung"
     if not trend.gaining:
-        return f"{held}, and no rival is gaining."
+        return f"{held}, and no rival is gaining." + " It is likely to last." * trend.lasts
     return f"{held}, but {listed(trend.gaining[:2])} may overtake it with more compute."
 
 
@@ -34,15 +34,22 @@ def notes(manifest: Manifest) -> Iterator[str]:
     top = rungs[-1]["steps"]
     if len(rungs) == 1:
         yield f"One rung of {top:,} steps cannot show whether the answers will last."
-    elif improving := [str(trend.nfe) for trend in found if trend.improving]:
-        yield (
-            f"Runs were still improving at {top:,} steps, at {listed(improving)} call(s). "
-            "A larger --budget goes on from here."
-        )
+    elif improving := [trend.nfe for trend in found if trend.improving]:
+        yield f"Still improving at {calls(improving)}: a larger --budget goes on from here."
+    gaining: dict[str, list[int]] = defaultdict(list)
+    for trend in found:
+        for rival in trend.gaining[:1]:
+            gaining[rival].append(trend.nfe)
+    if gaining:
+        yield f"Gaining: {'; '.join(f'{rival} at {calls(at)}' for rival, at in gaining.items())}."
     if second := _heats(manifest, "second_heats"):
         use = {heat.nfe: heat.use for heat in _heats(manifest) if heat.steps == top}
-        changed = [f"{h.use} at {h.nfe}" for h in second if not h.is_good(use.get(h.nfe, h.use))]
-        result = f"it prefers {listed(changed)} call(s)" if changed else "every answer survived"
+        changed = [
+            f"{heat.use} at {calls([heat.nfe])}"
+            for heat in second
+            if not heat.is_good(use.get(heat.nfe, heat.use))
+        ]
+        result = f"it prefers {listed(changed)}" if changed else "every answer survived"
         yield f"With {race['second_network']} at {second[0].steps:,} steps, {result}."
     last = {method: rung["steps"] for rung in rungs for method in rung["methods"]}
     dropped: dict[int, list[str]] = defaultdict(list)

@@ -13,7 +13,7 @@ COLUMNS = (
     *("sampler", "calls", "score", "score_floor", "score_gaussian", "margin", CLASSIFIER),
     *("seconds", "budget", "seeds", "how_sure", "lead_changes", "flags", "provisional", "notes"),
     *("next_step", "w1", "w1_lines", "w1_curved", "w1_unmoved", "w1_floor", "beats_lines"),
-    *("held_since", "gaining", "improving"),
+    *("lasts", "held_since", "gaining", "improving"),
 )
 
 
@@ -64,8 +64,12 @@ def record(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
 def _of_race(found: Verdict, origin: wording.Origin) -> dict[str, Any]:
     if not (trend := race.trend_at(found.nfe, origin.manifest)):
         return {}
-    gaining = "; ".join(trend.gaining)
-    return {"held_since": trend.since, "gaining": gaining, "improving": trend.improving}
+    return {
+        "lasts": trend.lasts,
+        "held_since": trend.since,
+        "gaining": "; ".join(trend.gaining),
+        "improving": trend.improving,
+    }
 
 
 def _of_course(found: Verdict) -> dict[str, Any]:

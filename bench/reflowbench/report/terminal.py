@@ -12,11 +12,12 @@ from rich.text import Text
 from reflowbench.core.terms import SAMPLING
 from reflowbench.report.answer import Answer, answer, between_times
 from reflowbench.report.problems import Problem, find_problems, progress
-from reflowbench.report.wording import Origin, report_command
-from reflowbench.report.words import count, listed
+from reflowbench.report.race import trend_at
+from reflowbench.report.wording import Origin, contenders, report_command
+from reflowbench.report.words import JUDGES, calls, count, listed, number
 from reflowbench.results.format import Results
-from reflowbench.verdicts.rule import Judged, judge
-from reflowbench.verdicts.runs import title
+from reflowbench.verdicts.rule import Judged, Outcome, Verdict, judge
+from reflowbench.verdicts.runs import cells_pending, title
 
 MOST_PROBLEMS = 12
 
@@ -39,10 +40,17 @@ def print_summary(results: Results, console: Console, folder: str | Path = "FOLD
             for line in (*said.scores, *between_times(case)):
                 say(f"{case.title}: {line}")
     else:
-        for line, style in (styled for said in answers for styled in _lines(said)):
-            say(line, style)
-    say(progress(results, list(judged)), "dim")
+        for said, verdicts in zip(answers, judged.values(), strict=True):
+            say(f"{said.title}. {said.scale}")
+            if verdicts:
+                console.print(_answers(verdicts, said, origin))
+            for line in (*_close_calls(verdicts), *said.scores):
+                say(line)
+            for line in (*_doubts(said), *said.notes):
+                say(line, "yellow")
     failures = _failures(find_problems(results.manifest, list(judged)))
+    if failures or cells_pending(results) or len(answers) != 1:
+        say(progress(results, list(judged)), "dim")
     for failure in failures[:MOST_PROBLEMS]:
         say(failure, "red" * failure.startswith("Failed"))
     if len(failures) > MOST_PROBLEMS:
@@ -52,20 +60,50 @@ def print_summary(results: Results, console: Console, folder: str | Path = "FOLD
     console.print(Text(f"Next: {command or report_command(origin)}"), soft_wrap=True)
 
 
-def _lines(said: Answer) -> Iterator[tuple[str, str]]:
-    yield f"{said.title}. {said.scale}", ""
-    for c in said.choices:
-        sampled = f" {c.use}, sampled by {c.sampler}" * bool(c.use)
-        yield f"At {count(c.nfe, 'call')}, {c.advice}{sampled}.", "bold"
-        yield f"  {c.headline}. {c.numbers if c.decided else c.evidence} {c.trend}", ""
-        if c.doubts:
-            yield f"  {' '.join(c.doubts)}", "yellow"
-    yield from ((scores, "") for scores in said.scores)
-    yield from ((note, "yellow") for note in said.notes)
+def _answers(verdicts: Sequence[Verdict], said: Answer, origin: Origin) -> Table:
+    rows = []
+    for verdict, choice in zip(verdicts, said.choices, strict=True):
+        run, trend = verdict.use, trend_at(verdict.nfe, origin.manifest)
+        row = {"Calls": str(verdict.nfe), "Use": choice.use or "no run"}
+        if choice.use:
+            row["Sampler"] = run.sampler(verdict.nfe).partition("(")[0]
+            row |= {JUDGES[j]: number(verdict.score(run, j), 2) for j in verdict.margins}
+        row["Outcome"] = choice.outcome
+        rows.append(row | ({"Will last": "likely" if trend.lasts else "unsure"} if trend else {}))
+    table, headings = _table(), list(dict.fromkeys(name for row in rows for name in row))
+    for heading in headings:
+        table.add_column(heading[0].upper() + heading[1:], overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(row.get(name, ""), "bold" * (name == "Use")) for name in headings))
+    return table
+
+
+def _close_calls(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    rivals = defaultdict(list)
+    for verdict in verdicts:
+        if verdict.outcome is Outcome.CANNOT_TELL and not verdict.is_barred:
+            rival = contenders(verdict)[0]
+            named = f"{verdict.case.name(rival)} has {number(verdict.score(rival), 2)}"
+            rivals[named].append(verdict.nfe)
+    if rivals:
+        yield f"Nearest rivals: {'; '.join(f'{r} at {calls(at)}' for r, at in rivals.items())}."
+
+
+def _doubts(said: Answer) -> Iterator[str]:
+    """Each once, with the numbers of calls at which it holds."""
+    places = defaultdict(list)
+    for choice in said.choices:
+        for doubt in choice.doubts:
+            places[doubt].append(choice.nfe)
+    return (f"At {calls(at)}: {doubt}" for doubt, at in places.items())
+
+
+def _table() -> Table:
+    return Table(box=None, padding=(0, 1, 0, 0), pad_edge=False)
 
 
 def _grid(judged: Judged, answers: Sequence[Answer]) -> Table:
-    table = Table(box=None, padding=(0, 1, 0, 0), pad_edge=False)
+    table = _table()
     for heading in ("What to use at", *(count(nfe, "call") for nfe in SAMPLING.values())):
         table.add_column(heading, overflow="fold")
     for verdicts, said in zip(judged.values(), answers, strict=True):

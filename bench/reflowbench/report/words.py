@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reflowbench.core.terms import CLASSIFIER, LEFT_OUT_SCORE, LEFT_OUT_W1, SCORE
 from reflowbench.verdicts.runs import Case
@@ -56,6 +56,10 @@ def seconds(amount: float) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n} {noun}{'' if n == 1 else 's'}"
+
+
+def calls(numbers: Sequence[int]) -> str:
+    return f"{listed(map(str, numbers))} call{'' if [*numbers] == [1] else 's'}"
 
 
 def listed(names: Iterable[str]) -> str:

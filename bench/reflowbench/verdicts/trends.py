@@ -52,6 +52,11 @@ class Trend:
     improving: bool
     gaining: list[str]
 
+    @property
+    def lasts(self) -> bool:
+        """Whether it should still be as good as any at the horizon."""
+        return self.held and not self.gaining
+
 
 def heats(case: Case, steps: int) -> list[Heat]:
     verdicts = decide(replace(case, runs=[run for run in case.runs if run.steps == steps]))
