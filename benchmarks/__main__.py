@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from benchmarks import harness, interfaces, quality, solvers
+from benchmarks import budgets, harness, interfaces, quality, solvers
 from reflowbench.study.workers.hardware import device_label
 
 GROUPS = [
@@ -16,6 +16,7 @@ GROUPS = [
     harness.training,
     harness.gpu,
     harness.study,
+    budgets.race,
     quality.vector_quality,
     quality.image_quality,
     interfaces.readers,

@@ -15,7 +15,8 @@ from torchcfm.models import MLP
 from torchcfm.models.unet import UNetModel
 
 import reflowbench as rb
-from benchmarks.timing import Row
+from benchmarks.budgets import customers
+from benchmarks.timing import Row, geometric_mean
 from reflowbench.core.randomness import seeded, stream
 from reflowbench.datasets._photographs import PHOTOGRAPHS, ROWS, crops, tiles
 from reflowbench.datasets.digits import Digits
@@ -23,10 +24,11 @@ from reflowbench.datasets.mixture import Mixture
 from reflowbench.datasets.mnist import FashionMnist
 from reflowbench.estimators.draw import Draw
 from reflowbench.methods.independent import Independent
-from reflowbench.networks.preconditioned import Preconditioned
 from reflowbench.networks.unet import Unet
 from reflowbench.plugins.draws import distinct_targets
 from reflowbench.plugins.features import default_features
+from reflowbench.plugins.registry import Registry
+from reflowbench.plugins.specs import resolve
 from reflowbench.samplers.runge_kutta import Midpoint
 from reflowbench.training.flow import Flow
 from reflowbench.training.loop import train
@@ -59,9 +61,9 @@ def judge(dataset, samples):
     return score
 
 
-def peer_snapshots(dataset, build, call, batch, times):
+def peer_snapshots(dataset, build, call, batch, times, seed):
     """The loop of torchcfm's examples. Yields the seconds so far and the flow, at each time."""
-    with seeded(stream("peer")):
+    with seeded(stream("peer", seed)):
         model, matcher, spent = build(), ConditionalFlowMatcher(0.0), 0.0
         optimiser = torch.optim.Adam(model.parameters())
         # As a user would hold it: one tensor, so that no loader slows the peer.
@@ -97,8 +99,14 @@ def our_time(dataset, network, score, goal, limit, seeds):
 
 
 def race(dataset, network, peers, score, target, seeds):
+    """Each of the peer's snapshots counts with its median over the seeds."""
     goal, peer_seconds, peer = min(
-        (score(flow), seconds, name) for name, run in peers.items() for seconds, flow in run()
+        (*map(statistics.median, zip(*snapshot, strict=True)), name)
+        for name, run in peers.items()
+        for snapshot in zip(
+            *([(score(flow), seconds) for seconds, flow in run(seed)] for seed in range(seeds)),
+            strict=True,
+        )
     )
     seconds, reached = our_time(dataset, network, score, goal, peer_seconds / 2, seeds)
     work = f"{dataset.name}: score {goal:.3f} (ours {reached:.3f}), d={dataset.dimension}"
@@ -109,14 +117,22 @@ def vector_quality():
     def call(model, x, t):
         return model(torch.cat([x, t[:, None]], 1))
 
-    times = [120 * 2 ** (-i / 2) for i in reversed(range(10))]
-    for dataset in (ColourPatches(), Digits(), Mixture(dim=16, modes=10, layout=7)):
+    def row(dataset):
         builds = {w: partial(MLP, dataset.dimension, w=w, time_varying=True) for w in (64, 256)}
         peers = {
             f"torchcfm, width {width}": partial(peer_snapshots, dataset, build, call, 256, times)
             for width, build in builds.items()
         }
-        yield race(dataset, Preconditioned(), peers, judge(dataset, 4096), target=20, seeds=3)
+        (network,) = resolve(dataset.default_network(), "network", Registry())
+        return race(dataset, network, peers, judge(dataset, 4096), target=20, seeds=3)
+
+    times, rows = [120 * 2 ** (-i / 2) for i in reversed(range(10))], []
+    # The peer learns the table in our encoding, which is better than any that it has.
+    table = rb.data(customers())
+    for dataset in (ColourPatches(), Digits(), Mixture(dim=16, modes=10, layout=7), table):
+        rows.append(row(dataset))
+        yield rows[-1]
+    yield geometric_mean("time to the peer's best score", "torchcfm", rows, 50)
 
 
 def image_quality():
