@@ -1,8 +1,8 @@
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
 from torch import Tensor
-from torch.nn.functional import mse_loss
+from torch.nn.functional import l1_loss, mse_loss
 
 from reflowbench import Context, Method, Model, Pairs, Schedule
 from reflowbench.core.ode import FixedSolver, uniform_times
@@ -21,6 +21,8 @@ class Distil(Method):
     solver: FixedSolver | None = None
     nfe: PositiveInt = 16
     reuse: PositiveInt = 12
+    error: Literal["absolute", "squared"] = "absolute"
+    """The paper's is squared. Where the student is unsure, that gives a mean that no row has."""
 
     vector_conditions: ClassVar[bool] = True
 
@@ -37,7 +39,8 @@ class Distil(Method):
         return x0, ctx.flow(x0.flatten(0, 1), self.solver, self.nfe).view_as(x0)
 
     def loss(self, model: Model, pairs: Pairs, ctx: Context) -> Tensor:
-        return mse_loss(model(pairs.x0, 0.0), pairs.x1 - pairs.x0)
+        distance = l1_loss if self.error == "absolute" else mse_loss
+        return distance(model(pairs.x0, 0.0), pairs.x1 - pairs.x0)
 
     def generate(self, model: Model, x0: Tensor, nfe: int) -> Tensor:
         return x0 + model(x0, 0.0)

@@ -16,7 +16,7 @@ from reflowbench.estimators.robust import tamed
 from reflowbench.networks._categories import Categories
 from reflowbench.networks._gaussian_fit import GaussianFit, stretching
 from reflowbench.networks._layers import AMPLE_ROWS, Head, dropout_for, dropped, zeroed
-from reflowbench.networks._spikes import DRAWS, MOST_SPIKES, Spikes
+from reflowbench.networks._spikes import DRAWS, FEWEST_PARTS, MOST_PARTS, Spikes
 from reflowbench.plugins.method import TimeDensity
 from reflowbench.plugins.network import Examples, Optimiser
 
@@ -86,7 +86,8 @@ class _Blocks(nn.Module):
         self.categories = Categories(sizes, width) if hot else None
 
         counts = [(plain.index(column), count) for column, count in inputs.spikes]
-        self.spikes = Spikes(counts, len(hot), width) if 0 < len(counts) <= MOST_SPIKES else None
+        has_room = 0 < len(counts) <= MOST_PARTS // FEWEST_PARTS
+        self.spikes = Spikes(counts, len(hot), width) if has_room else None
         self.rows = inputs.rows or DRAWS
 
         waves = min(WAVES, MOST_WAVES // max(len(plain), 1))
