@@ -60,8 +60,9 @@ class Tabular(Network):
         return self.width or (64 if inputs.dim <= 4 and not inputs.conditions else 128)
 
     def _dropout(self, inputs: Inputs) -> float:
-        # The more a condition says of a row, the sooner the row is memorised.
-        rows = inputs.rows and math.ceil(inputs.rows / max(inputs.conditions, 1))
+        # The more that conditions, labels and spikes single a row out, the sooner it is memorised.
+        marks = inputs.conditions + len(inputs.categories) + len(inputs.spikes)
+        rows = inputs.rows and math.ceil(inputs.rows / max(marks, 1))
         return dropout_for(rows) if self.dropout is None else self.dropout
 
 
