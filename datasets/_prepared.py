@@ -48,10 +48,10 @@ class PreparedData(FiniteDataset):
     def spikes(self) -> tuple[tuple[int, int], ...]:
         return () if self.prepared.source else self.codec().spikes
 
-    def default_network(self) -> str:
+    @property
+    def is_table(self) -> bool:
         ranked = any(isinstance(column.numbers, Ranks) for column in self.codec().columns)
-        is_table = not self.is_pictures and (ranked or self.categories())
-        return "tabular" if is_table else super().default_network()
+        return ranked or bool(self.categories())
 
     def units(self) -> str:
         return self.codec().units

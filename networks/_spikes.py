@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from reflowbench.dataio.transforms import HOT
 from reflowbench.networks._gaussian_fit import stretching
 from reflowbench.networks._layers import zeroed
+from reflowbench.plugins.network import Examples
 
-# Parts of all columns together. Each costs an exponential for every row.
-MOST_PARTS = 256
-# A spike, with the stretches below and above it.
-FEWEST_PARTS = 3
+# The columns share so many parts, since each costs an exponential for every row. But each column
+# gets at least a spike, with the stretches below and above it.
+SHARED_PARTS, FEWEST_PARTS = 256, 3
 # A spike's flow ends in a cloud of this sd, which is narrower than the gap to the next spike.
 BLUR = 0.004
-DRAWS = 32768
+DRAWS, VALUES_DRAWN = 32768, 2**23
 # So that these weights reach their size within a short run.
 LOGIT_GAIN, TRUST_GAIN = 2.0, 2.0
 # A label and a part are taken to share this many more rows than were seen, by chance.
@@ -37,11 +37,14 @@ class Spikes(nn.Module):
     whole_moments: Tensor
     lift: Tensor
 
-    def __init__(self, counts: Sequence[Sequence[int]], labels: int, width: int) -> None:
+    def __init__(
+        self, counts: Sequence[Sequence[int]], labels: int, width: int, rows: int | None
+    ) -> None:
         """`counts` has the index of each column that has spikes, and their number."""
         super().__init__()
         columns, self.counts = zip(*counts, strict=True)
-        shape = len(columns), min(2 * max(self.counts) + 1, MOST_PARTS // len(columns))
+        room, self.rows = max(SHARED_PARTS // len(columns), FEWEST_PARTS), rows or DRAWS
+        shape = len(columns), min(2 * max(self.counts) + 1, room)
         self.head = zeroed(nn.Linear(width, shape[0] * shape[1]))
         self.trust = nn.Parameter(torch.zeros(labels * shape[0]))
         self.onset = nn.Parameter(torch.zeros(shape[0], 1))
@@ -53,10 +56,12 @@ class Spikes(nn.Module):
         self.register_buffer("whole_moments", torch.tensor([[1.0], [0], [1]]).repeat(1, shape[0]))
         self.register_buffer("lift", torch.zeros(labels, *shape))
 
-    def fit(self, numbers: Tensor, hot: Tensor, rows: int, path_noise: float) -> None:
-        """To draws from so many training rows."""
+    def fit(self, examples: Examples, sizes: list[int]) -> None:
+        """The examples have so many numbers, and then so many one-hot coordinates."""
+        draws = min(max(VALUES_DRAWN // sum(sizes), 2048), DRAWS)
+        numbers, hot = examples.target(draws, examples.rng).split(sizes, 1)
         numbers, size = numbers[:, self.columns], self.prior.shape[1]
-        held, doubt = (hot > HOT / 2).float(), DOUBT * max(len(hot) / rows, 1)
+        held, doubt = (hot > HOT / 2).float(), DOUBT * max(draws / self.rows, 1)
         for i, column in enumerate(numbers.T):
             part = _parts(column, self.counts[i], size)
             counts = part.bincount(minlength=size).float()
@@ -68,8 +73,8 @@ class Spikes(nn.Module):
             self.lift[:, i] = ((together + doubt) / (held.mean(0).outer(counts) + doubt)).log()
         variances, self.whole_means[:] = torch.var_mean(numbers, 0)
         self.whole_moments[2] = variances + BLUR**2
-        self.whole_moments.add_(path_noise**2)
-        self.variances.add_(path_noise**2)
+        self.whole_moments.add_(examples.path_noise**2)
+        self.variances.add_(examples.path_noise**2)
 
     def forward(
         self,

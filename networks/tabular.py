@@ -1,6 +1,4 @@
 import math
-from dataclasses import replace
-from functools import partial
 from typing import Annotated, ClassVar
 
 import torch
@@ -10,13 +8,11 @@ from torch.nn.functional import layer_norm, silu
 
 from reflowbench import Inputs, Network
 from reflowbench.core.precision import autocast
-from reflowbench.core.randomness import draw_rows
 from reflowbench.dataio.transforms import HOT
-from reflowbench.estimators.robust import tamed
 from reflowbench.networks._categories import Categories
-from reflowbench.networks._gaussian_fit import GaussianFit, stretching
-from reflowbench.networks._layers import AMPLE_ROWS, Head, dropout_for, dropped, zeroed
-from reflowbench.networks._spikes import DRAWS, FEWEST_PARTS, MOST_PARTS, Spikes
+from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
+from reflowbench.networks._numbers import AllAxes, LeadingAxes
+from reflowbench.networks._spikes import Spikes
 from reflowbench.plugins.method import TimeDensity
 from reflowbench.plugins.network import Examples, Optimiser
 
@@ -26,8 +22,6 @@ WAVES, MOST_WAVES, FASTEST_WAVE = 8, 128, 12
 FADING = 6
 # Inputs saturate at this many sds, so that a far point is not thrown to infinity.
 BOUND = 4.0
-# One-hot conditions add up to a constant, so their regression needs a ridge.
-RIDGE = 1e-3
 
 
 class Tabular(Network):
@@ -36,6 +30,8 @@ class Tabular(Network):
     width: PositiveInt | None = None
     depth: PositiveInt = 3
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    axes: PositiveInt | None = None
+    """The leading axes that the numbers' Gaussian fit keeps apart. None is all of them."""
 
     stackable: ClassVar[bool] = True
     default_optimiser: ClassVar[Optimiser] = "muon"
@@ -44,13 +40,14 @@ class Tabular(Network):
     keeps_latest: ClassVar[bool] = True
 
     def settings(self, inputs: Inputs) -> dict[str, object]:
-        return {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}
+        own = {"width": self._width(inputs), "depth": self.depth, "dropout": self._dropout(inputs)}
+        return own | ({"axes": self.axes} if self.axes else {})
 
     def learning_rate(self, inputs: Inputs) -> float:
         return 0.006 * min(128 / self._width(inputs), 1)
 
     def build(self, inputs: Inputs) -> nn.Module:
-        return _Blocks(inputs, self._width(inputs), self.depth, self._dropout(inputs))
+        return _Blocks(inputs, self._width(inputs), self.depth, self._dropout(inputs), self.axes)
 
     def fit(self, module: nn.Module, examples: Examples) -> None:
         assert isinstance(module, _Blocks)
@@ -74,7 +71,9 @@ class _Blocks(nn.Module):
     frequencies: Tensor
     amplitude: Tensor
 
-    def __init__(self, inputs: Inputs, width: int, depth: int, dropout: float) -> None:
+    def __init__(
+        self, inputs: Inputs, width: int, depth: int, dropout: float, axes: int | None
+    ) -> None:
         super().__init__()
         hot = [start + i for start, size in inputs.categories for i in range(size)]
         plain = sorted(set(range(inputs.dim)) - set(hot))
@@ -82,21 +81,24 @@ class _Blocks(nn.Module):
         self.register_buffer("order", torch.tensor(plain + hot), persistent=False)
         self.register_buffer("back", self.order.argsort(), persistent=False)
         self.register_buffer("frequencies", math.pi * torch.arange(COSINES), persistent=False)
-        self.numbers = _Numbers(len(plain), inputs.conditions, width) if plain else None
+        self.numbers: AllAxes | LeadingAxes | None = None
+        if axes and axes < len(plain):
+            self.numbers = LeadingAxes(len(plain), axes, width)
+        elif plain:
+            self.numbers = AllAxes(len(plain), inputs.conditions, width)
         sizes = [size for _, size in inputs.categories]
         self.categories = Categories(sizes, width) if hot else None
 
         counts = [(plain.index(column), count) for column, count in inputs.spikes]
-        has_room = 0 < len(counts) <= MOST_PARTS // FEWEST_PARTS
-        self.spikes = Spikes(counts, len(hot), width) if has_room else None
-        self.rows = inputs.rows or DRAWS
+        self.spikes = Spikes(counts, len(hot), width, inputs.rows) if counts else None
 
-        waves = min(WAVES, MOST_WAVES // max(len(plain), 1))
+        waved, shown = (self.numbers.waved, self.numbers.seen) if self.numbers else (0, 0)
+        waves = min(WAVES, MOST_WAVES // max(waved, 1))
         numbers = torch.logspace(0, math.log10(FASTEST_WAVE), waves)
-        self.waves = nn.Parameter(numbers[:, None].repeat(1, len(plain)))
+        self.waves = nn.Parameter(numbers[:, None].repeat(1, waved))
         amplitude = min((inputs.rows or AMPLE_ROWS) / AMPLE_ROWS, 1) ** 0.5
         self.register_buffer("amplitude", torch.tensor(amplitude))
-        seen = 2 * inputs.dim + 2 * waves * len(plain) + COSINES + 1 + inputs.conditions
+        seen = shown + 2 * len(hot) + 2 * waves * waved + COSINES + 1 + inputs.conditions
         self.first = nn.Linear(seen, width)
         self.by_step = zeroed(nn.Linear(COSINES, width, bias=False)) if inputs.step else None
         self.ups = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(depth))
@@ -109,8 +111,7 @@ class _Blocks(nn.Module):
         if self.categories:
             self.categories.fit(examples.of(self.order[self.sizes[0] :]))
         if self.spikes:
-            numbers, hot = examples.of(self.order).target(DRAWS, examples.rng).split(self.sizes, 1)
-            self.spikes.fit(numbers, hot, self.rows, examples.path_noise)
+            self.spikes.fit(examples.of(self.order), self.sizes)
 
     def forward(
         self, x: Tensor, t: Tensor, step: Tensor | None = None, condition: Tensor | None = None
@@ -121,7 +122,7 @@ class _Blocks(nn.Module):
         if self.numbers:
             standard, finish = self.numbers(plain, t, step, condition)
             bounded = standard * (standard.square() + BOUND**2).rsqrt() * BOUND
-            phases = ((bounded[:, : self.sizes[0]] * t)[:, None] * self.waves).flatten(1)
+            phases = ((bounded[:, : self.numbers.waved] * t)[:, None] * self.waves).flatten(1)
             amplitude = self.amplitude if step is None else self.amplitude * (-FADING * step).exp()
             seen += [bounded, torch.cat([phases.sin(), phases.cos()], 1) * (amplitude * t)]
             heads.append(finish)
@@ -141,52 +142,3 @@ class _Blocks(nn.Module):
         if self.spikes:
             parts[0] = self.spikes(plain, t, step, parts[0], hidden, guess / HOT)
         return torch.cat(parts, 1).index_select(1, self.back)
-
-
-class _Numbers(nn.Module):
-    """The flow of a Gaussian fit whose mean is linear in the condition.
-
-    The network sees and corrects it twice: by column, where spikes lie, and along the fit's axes.
-    """
-
-    means: Tensor
-    moments: Tensor
-    slopes: Tensor
-
-    def __init__(self, dim: int, conditions: int, width: int) -> None:
-        super().__init__()
-        self.gaussian, self.head = GaussianFit(dim), zeroed(nn.Linear(width, 4 * dim))
-        self.register_buffer("means", torch.zeros(2, dim))
-        self.register_buffer("moments", torch.ones(3, dim))
-        self.register_buffer("slopes", torch.zeros(conditions, dim))
-
-    def fit(self, examples: Examples) -> None:
-        gaussian = self.gaussian
-        gaussian.fit(examples)
-        self.means.copy_(gaussian.means @ gaussian.inverse)
-        self.moments.copy_(gaussian.moments @ gaussian.inverse.square())
-        if examples.condition is not None:
-            given, x1 = examples.condition, tamed(examples.x1)
-            centred = (given - given.mean(0)).double()
-            gram = centred.T @ centred / len(given) + RIDGE * torch.eye(given.shape[1])
-            self.slopes.copy_(torch.linalg.solve(gram, centred.T @ x1.double() / len(given)))
-            rest = x1 - given @ self.slopes
-            gaussian.fit(replace(examples, target=partial(draw_rows, rest), x1=rest))
-
-    def forward(
-        self, x: Tensor, t: Tensor, step: Tensor | None, condition: Tensor | None
-    ) -> tuple[Tensor, Head]:
-        foreseen = 0 if condition is None else condition @ self.slopes
-        by_axis, velocity, axis_scale = self.gaussian(x - t * foreseen, t, step)
-        inverse_sd = stretching(self.moments, t, None)[0]
-        by_column = (x - torch.cat([1 - t, t], 1) @ self.means) * inverse_sd
-        column_scale = (self.moments[0] * self.moments[2]).sqrt() * inverse_sd
-        standard = torch.cat([by_column, by_axis], 1)
-
-        def finish(hidden: Tensor) -> Tensor:
-            shift, gain = self.head(hidden).chunk(2, 1)
-            columns, axes = (shift + gain * standard.clamp(-2 * BOUND, 2 * BOUND)).chunk(2, 1)
-            along_axes = (velocity + axis_scale * axes) @ self.gaussian.inverse
-            return foreseen + along_axes + column_scale * columns
-
-        return standard, finish

@@ -10,7 +10,6 @@ from reflowbench.api.question import Question
 from reflowbench.errors import InputError
 from reflowbench.plugins.scaffold import write_plugin
 from reflowbench.results.reader import read_results
-from reflowbench.study.plan import Plan
 from reflowbench.study.rungs import Rung
 
 
@@ -44,7 +43,7 @@ def test_the_users_methods_are_named_as_the_study_labels_them(table):
     data, plugins = rb.data(table, condition="kind"), ["net.py", "mine.py"]
     assert Question(data, "net", plugins=plugins).own_labels == ["mine(batch=256)"]
     question = Question(data, "net(width=8)", "reflow(share=[0.5, 0.6])", plugins)
-    runs = Plan(question.study([Rung(100, 1, ["independent", *question.own_labels])])).reported
+    runs = question.plan_of([Rung(100, 1, ["independent", *question.own_labels])]).reported
     assert {run.labels["method"] for run in runs} == {"independent", *question.own_labels}
     assert (len(runs), {run.stage.network.width for run in runs}) == (3, {8})
 

@@ -207,3 +207,12 @@ def test_an_affine_codec():
     codec = Codec.from_dict(json.loads(json.dumps(codec.to_dict())))
     np.testing.assert_array_equal(codec.decode([[0, 1, 100]]), [[[1, 4], [3, 404]]])
     np.testing.assert_array_equal(codec.encode([[1, 4], [3, 404]]), [0, 1, 100])
+
+
+@spaces
+def test_snapping_is_the_way_to_the_values_and_back_but_for_fine_rounding(space):
+    got = prepare(survey(), space=space)
+    x = got.target.train + np.random.default_rng(0).normal(0, 0.3, got.target.train.shape)
+    x, codec = x.astype(np.float32), got.codec
+    misses = abs(codec.snap(x) - codec.encode(codec.decode(x)))
+    assert misses.mean(axis=0).max() < 0.003 < abs(codec.snap(x) - x).mean()

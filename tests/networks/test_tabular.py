@@ -114,6 +114,30 @@ def test_it_is_the_default_for_tables_alone():
     assert [rb.data(x).default_network() for x in given] == ["preconditioned", "tabular"]
 
 
+def factors(dim, rows):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(rows, 3)) * [3, 2, 1]
+    values = hidden @ rng.normal(size=(3, dim)) + rng.normal(size=(rows, dim))
+    return pd.DataFrame(values).add_prefix("gene")
+
+
+@pytest.mark.parametrize(("dim", "network"), [(200, "tabular"), (800, "tabular(axes=64)")])
+def test_a_table_of_hundreds_of_columns_trains_and_keeps_its_spread(dim, network, stage, trained):
+    data = rb.data(frame := factors(dim, 1200))
+    assert data.default_network() == network
+    own = stage("independent", data, steps=80, network=network, optimiser="muon")
+    samples = data.restore(solved(own.flow(trained(own), CPU), data.source(500, stream(0))))
+    ours, theirs = (np.linalg.svdvals(np.cov(np.asarray(x).T)) for x in (samples, frame))
+    assert [*ours[:3], ours.sum()] == pytest.approx([*theirs[:3], theirs.sum()], rel=0.25)
+
+
+def test_each_of_very_many_columns_of_counts_keeps_its_zeros(stage, trained):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(0.15, (1000, 150))).add_prefix("gene")
+    own = stage("independent", data := rb.data(counts), steps=10, network="tabular(axes=8)")
+    samples = data.restore(solved(own.flow(trained(own), CPU), data.source(300, stream(0))))
+    assert (samples == 0).float().mean() == pytest.approx(np.exp(-0.15), abs=0.025)
+
+
 def test_training_weighs_categories_less_but_has_the_same_velocity_and_derivative(stage):
     model = stage(dataset=linked(), network="tabular").model().module
     for weight in model.parameters():

@@ -27,6 +27,7 @@ from reflowbench.results.reader import read_results
 from reflowbench.results.store import Store
 from reflowbench.study.display import RunProgress
 from reflowbench.study.plan import Plan
+from reflowbench.study.rungs import FEWEST_STEPS, FIRST_STEPS
 from reflowbench.study.runner import checked_metrics
 from reflowbench.study.workers.hardware import choose_slots
 from reflowbench.study.workers.local import LocalWorkers
@@ -37,6 +38,8 @@ SHORTEST_BUDGET = 30
 OVERHEAD_SECONDS, STARTING_SECONDS = 7, 4
 # Further methods are let in while the first rung takes less than this share of the budget.
 FIRST_SHARE = 0.1
+# A first rung that would take more than this share, even without them, is cut short.
+MOST_SHARE = 0.25
 
 
 def data(target: Any, source: Any = None, **options: Any) -> Dataset:
@@ -82,7 +85,10 @@ def compare(
         folder, [Path(x) for x in (target, source) if isinstance(x, str | Path)]
     )
     race, slowness = Race(question, folder, seconds, len(slots)), question.slowness()
-    first, needed = question.first_rung(FIRST_SHARE * seconds, slots, slowness)
+    for steps in (FIRST_STEPS, FEWEST_STEPS):
+        first, needed = question.first_rung(steps, FIRST_SHARE * seconds, slots, slowness)
+        if needed <= MOST_SHARE * seconds:
+            break
     needed += time.monotonic() - start + slowness * (OVERHEAD_SECONDS + STARTING_SECONDS)
     if needed > seconds and not race.log.rungs:
         raise InputError(

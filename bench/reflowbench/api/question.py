@@ -56,10 +56,12 @@ class Question:
         def added(kind: str) -> list[str]:
             return sorted(set(registry.names(kind)) - set(builtin.names(kind)))
 
-        self.dataset, self.plugins = dataset, given.plugins
+        # The data are read once, however many rungs there are, and whatever befalls their file.
+        self._reading = Plan(Study(datasets=[dataset], methods=[INDEPENDENT]))
+        (self.dataset,), self.plugins = self._reading.datasets.values(), given.plugins
         training = {"network": network, "step_seconds": step_seconds}
         self.training = {name: x for name, x in training.items() if x is not None}
-        own = Plan(self._study([INDEPENDENT, *(given.methods or added("method"))]))
+        own = self._plan([INDEPENDENT, *(given.methods or added("method"))])
         for skipped in own.skipped:
             raise InputError("{method} cannot be run on these data: {reason}.".format(**skipped))
         if len({run.labels["training"] for run in own.reported}) > 1:
@@ -69,16 +71,14 @@ class Question:
         keys = [run.evaluation_key for run in own.reported]
         self.key = digest("race", keys)
 
-        self.plan = Plan(
-            self._study([*(run.stage.method for run in own.reported), *CORE, *FURTHER])
-        )
+        self.plan = self._plan([*(run.stage.method for run in own.reported), *CORE, *FURTHER])
         self.own_labels = [r.labels["method"] for r in self.plan.reported[1 : len(keys)]]
         further = (method for spec in FURTHER for method in resolve(spec, "method", builtin))
         self._optional = {method_labels(one)["method"] for one in further} - {*self.own_labels}
         self.entrants = {run.labels["method"]: run for run in self.plan.reported}
         """By label, in the order in which they are let in."""
 
-    def study(self, rungs: Sequence[Rung], training: dict[str, Any] | None = None) -> Study:
+    def plan_of(self, rungs: Sequence[Rung], training: dict[str, Any] | None = None) -> Plan:
         """Each method on the last of these rungs that it reached."""
         blocks, later = list[dict[str, Any]](), set[str]()
         for rung in reversed(rungs):
@@ -89,22 +89,23 @@ class Question:
         settings = blocks[0] | {"extra": [Block(**block) for block in blocks[1:]]}
         if training is not None:
             settings["training"] = training
-        return self._study(**settings)
+        return self._plan(**settings)
 
     def first_rung(
-        self, seconds: float, slots: Sequence[Slot], slowness: float
+        self, steps: int, seconds: float, slots: Sequence[Slot], slowness: float
     ) -> tuple[Rung, float]:
         """As many methods as fit in that time, but at least those that always run, and its time."""
         device = slots[0].device
         workers = sum(slot.device == device for slot in slots)
         methods, jobs, seen = list[str](), [0.0], set[PlannedRun]()
-        (key,) = self.plan.datasets
+        plan = self.plan_of([Rung(steps, 1, [*self.entrants])])
+        (key,) = plan.datasets
 
         def cost(run: PlannedRun | None) -> float:
             if run is None or run in seen:
                 return 0
             seen.add(run)
-            estimate = Estimate(run.stage, self.plan.evaluation_of(key))
+            estimate = Estimate(run.stage, plan.evaluation_of(key))
             own = (
                 estimate.training_seconds(device)
                 + estimate.evaluation_seconds(device) * run.reported
@@ -114,12 +115,12 @@ class Question:
         def duration(jobs: list[float]) -> float:
             return slowness * max(sum(jobs) / workers, max(jobs))
 
-        for label, run in self.entrants.items():
+        for label, run in zip(self.entrants, plan.reported, strict=True):
             more = [*jobs, cost(run)]
             if label in self._optional and duration(more) > seconds:
                 break
             jobs, methods = more, [*methods, label]
-        return Rung(FIRST_STEPS, max(workers // len(methods), 1), methods), duration(jobs)
+        return Rung(steps, max(workers // len(methods), 1), methods), duration(jobs)
 
     def slowness(self) -> float:
         """How much slower than the estimates this machine is, at its present load."""
@@ -143,7 +144,7 @@ class Question:
         width: Any = stage.network.settings(stage.inputs)["width"]
         return "a network twice as wide", settings | {"width": 2 * width}
 
-    def _study(self, methods: list[Any], **settings: Any) -> Study:
+    def _plan(self, methods: list[Any], **settings: Any) -> Plan:
         evaluation = {"solvers": ["euler"], "nfe": [1, 2, 4, 8], "sweep_batch": 1024}
         if not self.dataset.is_pictures:
             evaluation |= {"points": 512, "probes": 64, "convergence": 0.01}
@@ -153,4 +154,4 @@ class Question:
         usual: dict[str, Any] = {"datasets": [self.dataset], "training": self.training}
         usual["plugins"] = self.plugins
         usual |= {"steps": FIRST_STEPS, "evaluation": validated(Evaluation, evaluation)}
-        return Study(methods=methods, **usual | settings)
+        return Plan(Study(methods=methods, **usual | settings), earlier=self._reading)

@@ -158,7 +158,7 @@ class Race:
             return
         name, training = self.question.second_network()
         self._progress.say(f"The same methods with {name}.")
-        plan = Plan(self.question.study([rung], training))
+        plan = self.question.plan_of([rung], training)
         folder = self.store.folder / SECOND_FOLDER
         run_on(self._workers, plan, folder, RunProgress(Console(quiet=True)), self._deadline)
         if time.monotonic() < self._deadline - PAUSING_SECONDS:
@@ -167,8 +167,9 @@ class Race:
 
     def _plan(self, rungs: list[Rung]) -> Plan:
         about = {"command": "compare", "wall_budget": self.budget, "race": asdict(self.log)}
-        about["user_methods"] = self.question.own_labels
-        return Plan(self.question.study(rungs), about=about)
+        plan = self.question.plan_of(rungs)
+        plan.about = about | {"user_methods": self.question.own_labels}
+        return plan
 
 
 def _heats_in(folder: Path, steps: int) -> list[Heat]:

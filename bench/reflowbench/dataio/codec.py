@@ -94,7 +94,7 @@ class Codec:
         sizes = ((at.start, column.transform.categories) for column, at in self._places)
         return tuple((start, size) for start, size in sizes if size)
 
-    @property
+    @cached_property
     def spikes(self) -> tuple[tuple[int, int], ...]:
         """Each coordinate on which many rows share a value, and the number of such values."""
         ranked = ((at, own) for c, at in self._places if isinstance(own := c.numbers, Ranks))
@@ -147,8 +147,13 @@ class Codec:
         return raw.reshape(*leading, *self.shape)
 
     def snap(self, x: Points) -> Points:
-        """The points of the samples as the user gets them."""
-        return np.where(np.isfinite(x), self.encode(self.decode(x)), x)
+        """The points of the samples as the user gets them, but for rounding that is very fine."""
+        ends, rough, places = self._snapping
+        points = x.reshape(-1, self._width)
+        snapped = points.clip(*ends)
+        if len(places):
+            snapped[:, places] = rough.encode(rough.decode(points[:, places]))
+        return np.where(np.isfinite(x), snapped.reshape(x.shape), x)
 
     def frame(self, raw: Floats) -> pd.DataFrame:
         """Decoded samples as a table, with labels and dates as they were written."""
@@ -162,6 +167,18 @@ class Codec:
     @property
     def _width(self) -> int:
         return self._places[-1][1].stop
+
+    @cached_property
+    def _snapping(self) -> tuple[Points, "Codec", list[int]]:
+        """The ends of all coordinates, and the columns that need more than a clip, with theirs."""
+        ends, columns, places = np.outer([-np.inf, np.inf], np.ones(self._width)), [], list[int]()
+        for column, at in self._places:
+            if free := column.transform.free_range:
+                ends[:, at.start] = free
+            else:
+                columns.append(column)
+                places += range(at.start, at.stop)
+        return ends.astype(np.float32), Codec(tuple(columns), (len(columns),)), places
 
     @cached_property
     def _places(self) -> list[tuple[Column, slice]]:

@@ -15,6 +15,8 @@ KNOTS, SPIKES = 1024, 4096
 # The least share of the rows on a spike, and the least chance that two rows meet on one.
 LEAST_SPIKE, LEAST_TIES = 1 / 2048, 1 / 400
 MOST_DECIMALS = 9
+# Rounding to steps of this many sds makes no difference to a judge.
+FINE = 0.005
 # From this many values on, a common divisor is no accident.
 MANY_VALUES = 8
 # A bulk is at least this many steps wide, so that no byte and no small count is far.
@@ -134,6 +136,10 @@ class Ranks(Numbers):
         return int((shares >= LEAST_SPIKE).sum()) if shares @ shares >= LEAST_TIES else 0
 
     @property
+    def free_range(self) -> tuple[float, float] | None:
+        return None if self.spikes else (self.levels[0, 0], self.levels[-1, -1])
+
+    @property
     def _slope(self) -> float:
         return np.ptp(self.levels) / (self.most - self.least)
 
@@ -215,6 +221,13 @@ class Scale(Numbers):
         # The noise never reaches the next value, and adds at most a twelfth to the variance.
         reach = min(0.96 * self.grid.step, self.deviation) if self.grid else 0
         return self.transform(values) + (uniform - 0.5) * (reach / self.scale)
+
+    @property
+    def free_range(self) -> tuple[float, float] | None:
+        is_coarse = self.grid and self.grid.step > FINE * self.deviation
+        if is_coarse or self._tails() or self.low == 0 < self.least:
+            return None
+        return (self.low - self.centre) / self.scale, (self.high - self.centre) / self.scale
 
     def _tails(self) -> list[tuple[int, Ranks]]:
         return [(sign, tail) for sign, tail in zip((-1, 1), self.tails, strict=True) if tail]

@@ -23,6 +23,11 @@ class Transform:
         """How many of the first coordinates are one-hot."""
         return 0
 
+    @property
+    def free_range(self) -> tuple[float, float] | None:
+        """The ends of its one coordinate, if every point between them is as good as a value."""
+        return None
+
     def transform(self, values: Floats) -> Floats:
         raise NotImplementedError
 

@@ -39,7 +39,7 @@ class Fence:
 
     def beyond(self, x: Tensor) -> Tensor:
         """(n,), true for each row with a wild value."""
-        return ((x - self._centre.to(x)).abs_() > self._reach.to(x)).any(1)
+        return (x - self._centre.to(x)).abs_().sub_(self._reach.to(x)).amax(1) > 0
 
     def replace_wild(self, draw: Draw, rng: torch.Generator) -> Draw:
         """As many points, with others of them in place of the wild ones."""

@@ -25,6 +25,8 @@ Field = Callable[[Tensor, float], Tensor]
 Part = Literal["train", "validation", "heldout"]
 PARTS: tuple[Part, ...] = ("train", "validation", "heldout")
 FEWEST_ROWS = 8
+# A Gaussian fit with more axes than this costs more than the network, and needs very many rows.
+MOST_AXES = 768
 
 
 class Dataset(Plugin):
@@ -84,7 +86,14 @@ class Dataset(Plugin):
     def default_network(self) -> str:
         if self.is_pictures:
             return "unet"
-        return "tabular" if self.condition_width and not self.classes() else "preconditioned"
+        if self.dimension - sum(size for _, size in self.categories()) > MOST_AXES:
+            return "tabular(axes=64)"
+        by_vector = self.condition_width and not self.classes()
+        return "tabular" if self.is_table or by_vector else "preconditioned"
+
+    @property
+    def is_table(self) -> bool:
+        return False
 
     @cached_property
     def condition_width(self) -> int:

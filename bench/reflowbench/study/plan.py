@@ -65,6 +65,8 @@ class Plan:
     """Where the study's relative data paths start."""
     about: dict[str, Any] = field(default_factory=lambda: {"command": "run"})
     """What the manifest says of the command."""
+    earlier: "Plan | None" = None
+    """A plan on the same data sets, whose reading of them and of the code this one takes over."""
     runs: dict[str, PlannedRun] = field(default_factory=dict, init=False)
     """Teachers come before their students."""
     datasets: dict[str, Dataset] = field(default_factory=dict, init=False)
@@ -77,7 +79,8 @@ class Plan:
         study = self.study
         self.registry = Registry(study.plugins)
         self.warnings += [f"Ignored {path}: {why}" for path, why in self.registry.broken.items()]
-        self._prints = prints = Fingerprints()
+        self._prints: Fingerprints = self.earlier._prints if self.earlier else Fingerprints()
+        prints = self._prints
         self.metrics = self._resolve(study.evaluation.metrics, "metric")
         self.features = None
         if study.evaluation.features is not None:
@@ -135,6 +138,9 @@ class Plan:
         return self._prints.of_module("reflowbench.evaluation.coupling")
 
     def _add_datasets(self, block: Block) -> list[str]:
+        if self.earlier:
+            self.datasets, self.contents = self.earlier.datasets, self.earlier.contents
+            return list(self.datasets)
         keys = []
         for dataset in self._resolve(block.datasets or self.study.datasets, "data set"):
             with blamed_on(dataset.name):

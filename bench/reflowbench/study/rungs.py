@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-FIRST_STEPS, MOST_STEPS, CLIMB = 250, 10**8, 4
+FEWEST_STEPS, FIRST_STEPS, MOST_STEPS, CLIMB = 60, 250, 10**8, 4
 # A rung that is less than this many times the last is not worth starting.
 LEAST_CLIMB = 1.5
 SEEDS, CLOSE_SEEDS, MOST_SEEDS = 3, 5, 20
@@ -50,7 +50,7 @@ class Clock:
 
     def highest(self, rung: Rung, after: float = 0) -> Rung:
         """With as many steps as fit, rounded down to two digits."""
-        steps, room = FIRST_STEPS, (1 - RESERVE) * self.seconds_left - after
+        steps, room = FEWEST_STEPS, (1 - RESERVE) * self.seconds_left - after
         while steps < MOST_STEPS and self.seconds(replace(rung, steps=_above(steps))) <= room:
             steps = _above(steps)
         return replace(rung, steps=steps)

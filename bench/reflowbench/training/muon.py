@@ -18,7 +18,7 @@ NARROWEST = 16
 
 def suits_muon(weight: Tensor) -> bool:
     """Matrices and convolutions between wide layers. Adam takes the rest."""
-    return weight.ndim > 1 and min(len(weight), weight[0].numel()) >= NARROWEST
+    return weight.ndim > 1 and min(len(weight), weight.shape[1:].numel()) >= NARROWEST
 
 
 def muon(

@@ -22,8 +22,8 @@ class Training(Settings):
     network: Any = None
     """A network plugin as a spec, class or instance, or an nn.Module class or its name.
 
-    None is `unet` for pictures, `tabular` for tables and for conditions that are vectors, and
-    otherwise `preconditioned`.
+    None is `unet` for pictures, `tabular` for tables, very wide data and conditions that are
+    vectors, and otherwise `preconditioned`.
     """
     width: PositiveInt | None = None
     depth: PositiveInt | None = None

@@ -13,11 +13,11 @@ from reflowbench.estimators.embedding import ROWS
 from reflowbench.estimators.neighbours import nearest_rows
 from reflowbench.estimators.score import Scorer
 from reflowbench.plugins.cost import Cost
-from reflowbench.plugins.dataset import Dataset
+from reflowbench.plugins.dataset import MOST_AXES, Dataset
 from reflowbench.plugins.draws import distinct_targets, rows_to_hold, starting_points, training_rows
 from reflowbench.training.flow import Chosen, Flow
 
-SAMPLES, PICTURES, REAL_ROWS = 1024, 256, 2048
+SAMPLES, WIDE_SAMPLES, REAL_ROWS = 1024, 256, 2048
 # Samplers are fitted, and first tried, on this fraction of as many points.
 FEW = 4
 # Scores this close to the floor are all as good.
@@ -57,7 +57,8 @@ def few_points(dataset: Dataset, seed: int) -> Draw:
 
 
 def validated_points(dataset: Dataset) -> int:
-    return PICTURES if dataset.is_pictures else SAMPLES
+    """Each point of a picture or of very wide data costs more, and says more."""
+    return WIDE_SAMPLES if dataset.is_pictures or dataset.dimension > MOST_AXES else SAMPLES
 
 
 class Validator:
