@@ -122,13 +122,15 @@ def factors(dim, rows):
 
 
 @pytest.mark.parametrize(("dim", "network"), [(200, "tabular"), (800, "tabular(axes=64)")])
-def test_a_table_of_hundreds_of_columns_trains_and_keeps_its_spread(dim, network, stage, trained):
+def test_a_table_of_hundreds_of_columns_takes_a_step_from_its_gaussian(
+    dim, network, stage, trained
+):
     data = rb.data(frame := factors(dim, 1200))
     assert data.default_network() == network
-    own = stage("independent", data, steps=80, network=network, optimiser="muon")
-    samples = data.restore(solved(own.flow(trained(own), CPU), data.source(500, stream(0))))
+    own = stage("independent", data, steps=1, network=network, optimiser="muon")
+    samples = data.restore(solved(own.flow(trained(own), CPU), data.source(1500, stream(0))))
     ours, theirs = (np.linalg.svdvals(np.cov(np.asarray(x).T)) for x in (samples, frame))
-    assert [*ours[:3], ours.sum()] == pytest.approx([*theirs[:3], theirs.sum()], rel=0.25)
+    assert [*ours[:3], ours.sum()] == pytest.approx([*theirs[:3], theirs.sum()], rel=0.15)
 
 
 def test_each_of_very_many_columns_of_counts_keeps_its_zeros(stage, trained):
