@@ -12,7 +12,7 @@ def simulated(pace, workers, budget, is_close=False):
     rungs, left = [Rung(FIRST_STEPS, 1, METHODS)], budget
     while rung := next_rung(rungs[-1], METHODS, Clock(paces, workers, left), is_close):
         new = rung.seeds - rungs[-1].seeds * (rung.steps == rungs[-1].steps)
-        left -= -(-4 * new // workers) * (pace.fixed + rung.steps * pace.per_step)
+        left -= -(-4 * new // workers) * pace.seconds(rung.steps)
         rungs.append(rung)
     return rungs, left
 

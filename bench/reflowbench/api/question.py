@@ -17,10 +17,11 @@ from reflowbench.study.estimates import WALL, Estimate
 from reflowbench.study.keys import digest
 from reflowbench.study.labels import method_labels
 from reflowbench.study.plan import Plan, PlannedRun
-from reflowbench.study.rungs import FIRST_STEPS, Rung
+from reflowbench.study.rungs import FIRST_STEPS, Rung, thoroughness
 from reflowbench.study.study import Block, Study, validated
 from reflowbench.study.workers.hardware import Slot
 from reflowbench.training.compute.calls import PricedModel, trial_call
+from reflowbench.training.validation import validated_points
 
 # Every race has those of these that suit its data, and as many further ones as its budget allows.
 CORE = ("exact_ot(batch=256)", "reflow", "distil", "curved(base=exact_ot(batch=256))")
@@ -34,6 +35,7 @@ FURTHER = (
 )
 # From this many coordinates on, each sample is costly, and each says more.
 WIDE = 256
+SIZES = ("points", "scored", "probes")
 
 
 class Question:
@@ -151,7 +153,12 @@ class Question:
             evaluation |= {"skip": ["acceleration", "euler_bound"]}
         if self.dataset.dimension >= WIDE:
             evaluation |= {"points": 256, "scored": 512, "probes": 32, "sweep_batch": 256}
-        usual: dict[str, Any] = {"datasets": [self.dataset], "training": self.training}
-        usual["plugins"] = self.plugins
-        usual |= {"steps": FIRST_STEPS, "evaluation": validated(Evaluation, evaluation)}
+        usual: dict[str, Any] = {"datasets": [self.dataset], "plugins": self.plugins}
+        settings = {"steps": FIRST_STEPS, "training": self.training} | settings
+        if (share := thoroughness(settings["steps"])) < 1:
+            full = validated(Evaluation, evaluation).suited_to(self.dataset)
+            evaluation |= {name: round(share * getattr(full, name)) for name in SIZES}
+            count = round(share * validated_points(self.dataset))
+            settings["training"] = settings["training"] | {"validated": count}
+        usual["evaluation"] = validated(Evaluation, evaluation)
         return Plan(Study(methods=methods, **usual | settings), earlier=self._reading)

@@ -18,7 +18,16 @@ from reflowbench.study.display import RunProgress
 from reflowbench.study.export import cell_record, export
 from reflowbench.study.plan import Plan
 from reflowbench.study.queue import JobQueue
-from reflowbench.study.rungs import AMPLE_STEPS, CLOSE_SEEDS, SEEDS, Clock, Pace, Rung, next_rung
+from reflowbench.study.rungs import (
+    AMPLE_STEPS,
+    CLOSE_SEEDS,
+    SEEDS,
+    Clock,
+    Pace,
+    Rung,
+    next_rung,
+    thoroughness,
+)
 from reflowbench.study.runner import PAUSING_SECONDS, open_folder, run_on, work_through
 from reflowbench.study.workers.local import Workers
 from reflowbench.verdicts.runs import gather
@@ -76,6 +85,8 @@ class Race:
                 continue
             last, kept = log.rungs[-1], {INDEPENDENT, *self.question.own_labels}
             paces = self._paces(first.methods)
+            # The folder is one study, so all of its rungs must have been judged alike.
+            kept |= {*last.methods} if thoroughness(last.steps) < 1 else set()
             going_on = [
                 method
                 for method in paces
@@ -135,7 +146,7 @@ class Race:
             if cells:
                 whole = fmean(cell["seconds_wall"] + cell["seconds_evaluate"] for cell in cells)
                 stepping = fmean(cell["seconds_stepping"] for cell in cells)
-                paces[method] = Pace(whole - stepping, stepping / last.steps)
+                paces[method] = Pace.of(last.steps, whole, stepping)
         tried = {method for rung in log.rungs for method in rung.methods}
         average = paces and Pace(*map(fmean, zip(*paces.values(), strict=True)))
         return paces | {method: average for method in field if average and method not in tried}

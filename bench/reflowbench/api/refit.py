@@ -92,7 +92,8 @@ def refit(
         if not states[0].losses.isfinite().all():
             raise ConvergenceError("Training on all rows diverged: its loss is not finite.")
         with torch.no_grad():
-            fitter = Fitter(stage.flow(states[0], device), few_points(everything, 0).to(device))
+            start = few_points(everything, 0, stage.validated).to(device)
+            fitter = Fitter(stage.flow(states[0], device), start)
             chosen_before = Cell.from_bytes(stored).chosen(stage.samplers.find)
             states[0].keep_samplers(fitter.refit(chosen_before).values())
         store.put("weights", weights_key(key, choice.seed), states[0].to_bytes())

@@ -11,7 +11,6 @@ from reflowbench.training.compute import prices
 from reflowbench.training.compute.calls import PricedModel
 from reflowbench.training.flow import points_at_once
 from reflowbench.training.stage import Stage
-from reflowbench.training.validation import validated_points
 
 WORKER_BYTES = 6e8
 # Wall seconds for each counted one, with every core busy.
@@ -40,7 +39,7 @@ class Estimate:
         else:
             teacher = stage.teacher()
             steps = round(stage.study_steps * (stage.share - (teacher.share if teacher else 0)))
-        choosing = CHOOSING_CALLS * self._pass(validated_points(stage.dataset), device)
+        choosing = CHOOSING_CALLS * self._pass(stage.validated, device)
         return WALL * (steps * step + (choosing + JUDGING_SECONDS) * (stage.share == 1))
 
     def evaluation_seconds(self, device: str = "cpu") -> float:

@@ -11,8 +11,16 @@ LEAST_CLIMB = 1.5
 SEEDS, CLOSE_SEEDS, MOST_SEEDS = 3, 5, 20
 # From this many steps on, a close call gains more from seeds than from steps.
 AMPLE_STEPS = 2000
-# Plans leave this share of the time for bad luck. What is left of it goes to further seeds.
-RESERVE = 0.05
+# Plans leave this share of a seed's time for bad luck. What is left of it goes to further seeds.
+RESERVE = 0.2
+# A lower rung is judged by fewer samples, or judging would take longer than training.
+THOROUGH_STEPS, LEAST_THOROUGH = 900, 0.25
+# The share of a cell's fixed time that no number of samples changes.
+SETTING_UP = 0.1
+
+
+def thoroughness(steps: int) -> float:
+    return min(max(steps / THOROUGH_STEPS, LEAST_THOROUGH), 1)
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,18 @@ class Rung:
 
 
 class Pace(NamedTuple):
-    """The wall seconds of a cell: those that it takes anyway, and those of each plain step."""
+    """The wall seconds of a cell: those of judging it thoroughly, and those of each plain step."""
 
     fixed: float
     per_step: float
+
+    @classmethod
+    def of(cls, steps: int, whole: float, stepping: float) -> "Pace":
+        return cls((whole - stepping) / cls(1, 0).seconds(steps), stepping / steps)
+
+    def seconds(self, steps: int) -> float:
+        share = SETTING_UP + (1 - SETTING_UP) * thoroughness(steps)
+        return share * self.fixed + steps * self.per_step
 
 
 @dataclass(frozen=True)
@@ -42,7 +58,7 @@ class Clock:
     def seconds(self, rung: Rung) -> float:
         """As the queue hands cells out: seed by seed, the longest first."""
         paces = (self.paces[method] for method in rung.methods if method in self.paces)
-        cells = sorted((pace.fixed + rung.steps * pace.per_step for pace in paces), reverse=True)
+        cells = sorted((pace.seconds(rung.steps) for pace in paces), reverse=True)
         ends = [0.0] * self.workers
         for cell in cells * rung.seeds:
             heapq.heapreplace(ends, ends[0] + cell)
@@ -50,7 +66,7 @@ class Clock:
 
     def highest(self, rung: Rung, after: float = 0) -> Rung:
         """With as many steps as fit, rounded down to two digits."""
-        steps, room = FEWEST_STEPS, (1 - RESERVE) * self.seconds_left - after
+        steps, room = FEWEST_STEPS, (1 - RESERVE / rung.seeds) * self.seconds_left - after
         while steps < MOST_STEPS and self.seconds(replace(rung, steps=_above(steps))) <= room:
             steps = _above(steps)
         return replace(rung, steps=steps)
@@ -73,6 +89,6 @@ def next_rung(last: Rung, methods: list[str], clock: Clock, is_close: bool) -> R
         if final.steps >= LEAST_CLIMB * last.steps:
             return final
     for more in range(MOST_SEEDS - last.seeds, 0, -1):
-        if clock.seconds(replace(last, seeds=more)) <= (1 + RESERVE) * clock.seconds_left:
+        if clock.seconds(replace(last, seeds=more)) <= (1 + RESERVE / SEEDS) * clock.seconds_left:
             return replace(last, seeds=last.seeds + more)
     return None

@@ -53,6 +53,8 @@ class Training(Settings):
     time_density: TimeDensity = "uniform"
     points: PositiveInt | None = None
     """Train on a fixed draw of this many source and target points."""
+    validated: Annotated[int, Field(ge=64)] | None = None
+    """The samples that choose a snapshot and a sampler. None goes by the data."""
 
     def suited_to(self, network: Network) -> "Training":
         own = {

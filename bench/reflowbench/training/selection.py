@@ -53,7 +53,8 @@ def select(stage: Stage, cell: Cell, device: torch.device) -> None:
     # Whatever these draw from the global generator, no other seed must feel.
     with seeded(stream("validation"), device), full_precision():
         scorer = make_scorer(stage.dataset, stage.features, device)
-        validator, last = Validator(stage.dataset, cell.seed, scorer), flow_at(cell.kept_step)
+        validator = Validator(stage.dataset, cell.seed, scorer, stage.validated)
+        last = flow_at(cell.kept_step)
         samplers = choose_samplers(last, candidates, validator, ladder)
         curve = {cell.kept_step: scores(last, samplers)} if snapshots else {}
         for step in snapshots.keys() - curve.keys():

@@ -26,7 +26,7 @@ from reflowbench.training.cell import Cell
 from reflowbench.training.flow import Flow, NetworkModel
 from reflowbench.training.protocol import Training
 from reflowbench.training.sampling import Candidates, Teacher
-from reflowbench.training.validation import few_points
+from reflowbench.training.validation import few_points, validated_points
 
 # Rows that have been seen fewer times than this have not been memorised.
 SAFE_EPOCHS = 8
@@ -78,6 +78,10 @@ class Stage:
     def is_validated(self) -> bool:
         """A mere teacher needs no curve and no samplers, unless it may overfit."""
         return not self.refit_steps and (self.share == 1 or self.may_overfit)
+
+    @property
+    def validated(self) -> int:
+        return self.training.validated or validated_points(self.dataset)
 
     @property
     def learning_rate(self) -> float:
@@ -132,6 +136,6 @@ class Stage:
         """The flow as the teacher of a student, which keeps the choice of its sampler."""
 
         def start() -> Draw:
-            return few_points(self.dataset, student.seed).to(device)
+            return few_points(self.dataset, student.seed, self.validated).to(device)
 
         return Teacher(self.flow(cell, device), self.samplers, start, student.teaching)

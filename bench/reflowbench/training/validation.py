@@ -49,11 +49,9 @@ def _fitted_scorer(dataset: Dataset, features: Cost, device: torch.device) -> Sc
     return Scorer(training.to(device), training_rows(dataset), judged)
 
 
-def few_points(dataset: Dataset, seed: int) -> Draw:
+def few_points(dataset: Dataset, seed: int, validated: int) -> Draw:
     """Training sources on which samplers are fitted, and a teacher's is chosen."""
-    return starting_points(
-        dataset, "train", validated_points(dataset) // FEW, stream(seed, "fitting")
-    )
+    return starting_points(dataset, "train", validated // FEW, stream(seed, "fitting"))
 
 
 def validated_points(dataset: Dataset) -> int:
@@ -64,15 +62,17 @@ def validated_points(dataset: Dataset) -> int:
 class Validator:
     """Every snapshot and sampler of a seed starts from the same points, so differences are real."""
 
-    def __init__(self, dataset: Dataset, seed: int, scorer: Scorer) -> None:
+    def __init__(
+        self, dataset: Dataset, seed: int, scorer: Scorer, count: int | None = None
+    ) -> None:
         rng, self._scorer = stream(seed, "validation"), scorer
-        device, count = scorer.training.points.device, validated_points(dataset)
+        device, count = scorer.training.points.device, count or validated_points(dataset)
         real = distinct_targets(dataset, "validation", REAL_ROWS, rng)
         self._real, self._rows = scorer.summarise(real.to(device)), real.points.to(device)
         self._start = starting_points(dataset, "validation", count, rng).to(device)
         self.few, self.for_fitting = (
             self._start[: count // FEW],
-            few_points(dataset, seed).to(device),
+            few_points(dataset, seed, count).to(device),
         )
         self._judged: dict[Chosen, float] = {}
 

@@ -95,7 +95,7 @@ def _charge_fitting(stage: Stage, cell: Cell, most: float) -> None:
         model.spent = 0
         return Meter.of(work).counted + model.spent
 
-    start, costs = few_points(stage.dataset, 0), defaultdict[str, float](float)
+    start, costs = few_points(stage.dataset, 0, stage.validated), defaultdict[str, float](float)
     velocity, times = flow.field(start.condition), clustered_times(FINE_CALLS)
     # What a fit costs does not depend on where the paths lead.
     paths = FinePaths(times, [start.points] * len(times))
