@@ -154,7 +154,8 @@ class Question:
         if self.dataset.dimension >= WIDE:
             evaluation |= {"points": 256, "scored": 512, "probes": 32, "sweep_batch": 256}
         usual: dict[str, Any] = {"datasets": [self.dataset], "plugins": self.plugins}
-        settings = {"steps": FIRST_STEPS, "training": self.training} | settings
+        settings.setdefault("steps", FIRST_STEPS)
+        settings.setdefault("training", self.training)
         if (share := thoroughness(settings["steps"])) < 1:
             full = validated(Evaluation, evaluation).suited_to(self.dataset)
             evaluation |= {name: round(share * getattr(full, name)) for name in SIZES}

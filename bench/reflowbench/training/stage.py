@@ -55,8 +55,8 @@ class Stage:
         limits = (source, None if self.method.teacher() else target, self.training.points)
         rows = min(filter(None, limits), default=None)
         widths = dataset.dimension, dataset.condition_width
-        layout = dataset.image_shape(), dataset.categories(), dataset.spikes()
-        return Inputs(*widths, self.method.takes_step, rows, *layout)
+        layout = dataset.categories(), dataset.spikes()
+        return Inputs(*widths, self.method.takes_step, rows, dataset.image_shape(), *layout)
 
     @property
     def fixed_steps(self) -> int | None:
