@@ -38,6 +38,8 @@ SECOND_FOLDER = "second-network"
 SECOND_COST, SECOND_SHARE = 3, 0.25
 # Answers that have held on two rungs up to here, and no longer improve, need no more time.
 SETTLED_STEPS = 16_000
+# A rung that is nearly done is worth this share of the budget on top.
+GRACE = 0.05
 
 
 @dataclass
@@ -109,7 +111,8 @@ class Race:
         )
         queue = JobQueue(plan, self.store, by_seed=True)
         try:
-            work_through(queue, self._workers, self._progress, self._deadline)
+            latest = self._deadline + GRACE * self.budget
+            work_through(queue, self._workers, self._progress, latest)
             self._settle(rung, plan, queue)
         except BaseException:
             # Ctrl-C may also come while it settles.

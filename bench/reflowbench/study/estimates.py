@@ -20,7 +20,7 @@ GPU_LAUNCH, GPU_SPEED = 3, 300
 # The network's calls for each point: to choose samplers and snapshots, and to evaluate.
 CHOOSING_CALLS, EVALUATING_CALLS = 300, 160
 # The judges' own work in each of these.
-JUDGING_SECONDS = 0.3
+JUDGING_SECONDS, JUDGING_A_COORDINATE = 0.3, 5e-4
 
 
 class Estimate:
@@ -40,7 +40,7 @@ class Estimate:
             teacher = stage.teacher()
             steps = round(stage.study_steps * (stage.share - (teacher.share if teacher else 0)))
         choosing = CHOOSING_CALLS * self._pass(stage.validated, device)
-        return WALL * (steps * step + (choosing + JUDGING_SECONDS) * (stage.share == 1))
+        return WALL * (steps * step + (choosing + self._judging) * (stage.share == 1))
 
     def evaluation_seconds(self, device: str = "cpu") -> float:
         settings = self.evaluation
@@ -49,7 +49,7 @@ class Estimate:
         calls += solvers * sum(settings.nfe) * self._pass(points, device)
         pairs = 8 * max(points, coupling_batch(self.stage.method) or 0) * self._pair_seconds
         matching = prices.assignment_seconds(solvers * len(settings.nfe), points, self.dim)
-        return WALL * (JUDGING_SECONDS + calls + matching + pairs)
+        return WALL * (self._judging + calls + matching + pairs)
 
     def worker_bytes(self) -> float:
         batch, schedule = coupling_batch(self.stage.method) or 0, self.stage.method.schedule()
@@ -68,6 +68,10 @@ class Estimate:
         if device == "cpu":
             return model.seconds(points)
         return GPU_LAUNCH * model.per_call + points * model.per_point / GPU_SPEED
+
+    @property
+    def _judging(self) -> float:
+        return JUDGING_SECONDS + JUDGING_A_COORDINATE * self.dim
 
     @cached_property
     def _model(self) -> PricedModel:

@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 20
 
 
 class JobQueue:
-    """The longest chains of training start first.
+    """The training that takes longest, with that of all its students, starts first.
 
     Evaluations, which are short, go ahead of them so that cells finish early; but not of the last
     few, because then they are what fills the other workers' time. With `by_seed`, earlier seeds
@@ -121,7 +121,7 @@ class JobQueue:
         }
         seconds = self.estimates[run].training_seconds() if self.untrained[run] else 0
         self._training_seconds[run] = seconds
-        self._chain[run] = seconds + max((self._chain[s] for s in students), default=0)
+        self._chain[run] = seconds + sum(self._chain[student] for student in students)
         if run.teacher:
             self._students[run.teacher].append(run)
 

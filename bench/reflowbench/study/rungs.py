@@ -12,7 +12,7 @@ SEEDS, CLOSE_SEEDS, MOST_SEEDS = 3, 5, 20
 # From this many steps on, a close call gains more from seeds than from steps.
 AMPLE_STEPS = 2000
 # Plans leave this share of a seed's time for bad luck. What is left of it goes to further seeds.
-RESERVE = 0.2
+RESERVE = 0.1
 # A lower rung is judged by fewer samples, or judging would take longer than training.
 THOROUGH_STEPS, LEAST_THOROUGH = 900, 0.25
 # The share of a cell's fixed time that no number of samples changes.
