@@ -114,6 +114,12 @@ def test_it_is_the_default_for_tables_alone():
     assert [rb.data(x).default_network() for x in given] == ["preconditioned", "tabular"]
 
 
+def test_wide_data_keep_all_axes_where_their_rows_suffice():
+    values = np.random.default_rng(0).normal(size=(5000, 770)).astype(np.float32)
+    found = [rb.data(values[:rows]).default_network() for rows in (500, 5000)]
+    assert found == ["tabular(axes=64)", "preconditioned"]
+
+
 def factors(dim, rows):
     rng = np.random.default_rng(0)
     hidden = rng.normal(size=(rows, 3)) * [3, 2, 1]

@@ -15,7 +15,7 @@ KNOTS, SPIKES = 1024, 4096
 # The least share of the rows on a spike, and the least chance that two rows meet on one.
 LEAST_SPIKE, LEAST_TIES = 1 / 2048, 1 / 400
 MOST_DECIMALS = 9
-# Rounding to steps of this many sds makes no difference to a judge.
+# Rounding makes no difference to a judge if its steps are this many sds, or this share of the rows.
 FINE = 0.005
 # From this many values on, a common divisor is no accident.
 MANY_VALUES = 8
@@ -132,12 +132,17 @@ class Ranks(Numbers):
     @property
     def spikes(self) -> int:
         """How many values are common enough to be learned one by one. None, if ties are rare."""
-        shares = np.ptp(ndtr(self.levels), axis=1)
+        shares = self._shares
         return int((shares >= LEAST_SPIKE).sum()) if shares @ shares >= LEAST_TIES else 0
 
     @property
     def free_range(self) -> tuple[float, float] | None:
-        return None if self.spikes else (self.levels[0, 0], self.levels[-1, -1])
+        return None if self._shares.max() > FINE else (self.levels[0, 0], self.levels[-1, -1])
+
+    @property
+    def _shares(self) -> Floats:
+        """Of a standard normal, that which comes back as exactly each knot."""
+        return np.ptp(ndtr(self.levels), axis=1)
 
     @property
     def _slope(self) -> float:

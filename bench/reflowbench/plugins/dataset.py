@@ -25,8 +25,8 @@ Field = Callable[[Tensor, float], Tensor]
 Part = Literal["train", "validation", "heldout"]
 PARTS: tuple[Part, ...] = ("train", "validation", "heldout")
 FEWEST_ROWS = 8
-# A Gaussian fit with more axes than this costs more than the network, and needs very many rows.
-MOST_AXES = 768
+# A Gaussian fit with more axes than this is costly, and worth that only with so many rows an axis.
+MOST_AXES, ROWS_AN_AXIS = 768, 4
 
 
 class Dataset(Plugin):
@@ -86,7 +86,9 @@ class Dataset(Plugin):
     def default_network(self) -> str:
         if self.is_pictures:
             return "unet"
-        if self.dimension - sum(size for _, size in self.categories()) > MOST_AXES:
+        numbers = self.dimension - sum(size for _, size in self.categories())
+        rows = len(self.splits[1].train) if isinstance(self, FiniteDataset) else None
+        if numbers > MOST_AXES and rows and rows < ROWS_AN_AXIS * numbers:
             return "tabular(axes=64)"
         by_vector = self.condition_width and not self.classes()
         return "tabular" if self.is_table or by_vector else "preconditioned"
