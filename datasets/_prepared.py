@@ -46,7 +46,11 @@ class PreparedData(FiniteDataset):
         return () if self.prepared.source else self.codec().categories
 
     def spikes(self) -> tuple[tuple[int, int], ...]:
-        return () if self.prepared.source else self.codec().spikes
+        return self._spikes
+
+    @cached_property
+    def _spikes(self) -> tuple[tuple[int, int], ...]:
+        return () if self.prepared.source else self.codec().spikes(len(self.splits[1].train))
 
     @property
     def is_table(self) -> bool:

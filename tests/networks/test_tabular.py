@@ -79,6 +79,9 @@ def prices():
 
 def test_only_a_column_with_many_ties_has_spikes_and_only_from_noise():
     assert prices().spikes() == ((2, 24),)
+    assert (
+        rb.data(pd.DataFrame({"n": np.arange(200) % 40, "m": np.arange(200) % 41})).spikes() == ()
+    )
     counts = pd.DataFrame({"n": np.arange(600) % 5})
     assert (rb.data(counts).spikes(), rb.data(counts, counts).spikes()) == (((0, 5),), ())
 

@@ -94,11 +94,10 @@ class Codec:
         sizes = ((at.start, column.transform.categories) for column, at in self._places)
         return tuple((start, size) for start, size in sizes if size)
 
-    @cached_property
-    def spikes(self) -> tuple[tuple[int, int], ...]:
+    def spikes(self, rows: int) -> tuple[tuple[int, int], ...]:
         """Each coordinate on which many rows share a value, and the number of such values."""
         ranked = ((at, own) for c, at in self._places if isinstance(own := c.numbers, Ranks))
-        found = [(at.stop - 1, own.spikes) for at, own in ranked if own.spikes]
+        found = [(at.stop - 1, count) for at, own in ranked if (count := own.spikes(rows))]
         starts = (turn * self._width for turn in range(self._turns))
         return tuple((start + place, count) for start in starts for place, count in found)
 

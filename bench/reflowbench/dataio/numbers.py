@@ -14,6 +14,8 @@ from reflowbench.dataio.transforms import COMMON, Transform
 KNOTS, SPIKES = 1024, 4096
 # The least share of the rows on a spike, and the least chance that two rows meet on one.
 LEAST_SPIKE, LEAST_TIES = 1 / 2048, 1 / 400
+# Where no value has this many rows, ties are accidents, and learning them would memorise rows.
+COMMONEST = 16
 MOST_DECIMALS = 9
 # Rounding makes no difference to a judge if its steps are this many sds, or this share of the rows.
 FINE = 0.005
@@ -129,11 +131,11 @@ class Ranks(Numbers):
         reach = np.minimum(middles - starts, stops - middles) * (values == self.knots[at])
         return self.transform(values) + (1.9 * uniform - 0.95) * reach[:, None]
 
-    @property
-    def spikes(self) -> int:
-        """How many values are common enough to be learned one by one. None, if ties are rare."""
+    def spikes(self, rows: int) -> int:
+        """How many values of so many rows are learned one by one. None, if ties are rare."""
         shares = self._shares
-        return int((shares >= LEAST_SPIKE).sum()) if shares @ shares >= LEAST_TIES else 0
+        has_ties = shares @ shares >= LEAST_TIES and shares.max() * rows >= COMMONEST
+        return int((shares >= LEAST_SPIKE).sum()) if has_ties else 0
 
     @property
     def free_range(self) -> tuple[float, float] | None:
