@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 # From this many training rows on, there is no dropout by default.
 AMPLE_ROWS = 8192
+# Gains act on this many sds at most, or one stray row would rule their gradient.
+FAR = 8.0
 
 Head = Callable[[Tensor], Tensor]
 """From the last hidden layer to the velocity of some coordinates."""

@@ -12,12 +12,10 @@ from torch import Tensor, nn
 from reflowbench.core.randomness import draw_rows
 from reflowbench.estimators.robust import tamed
 from reflowbench.networks._gaussian_fit import GaussianFit, stretching
-from reflowbench.networks._layers import Head, zeroed
+from reflowbench.networks._layers import FAR, Head, zeroed
 from reflowbench.networks._leading_fit import LeadingFit
 from reflowbench.plugins.network import Examples
 
-# Gains act on this many sds at most, or one stray row would rule their gradient.
-FAR = 8.0
 # One-hot conditions add up to a constant, so their regression needs a ridge.
 RIDGE = 1e-3
 

@@ -93,17 +93,13 @@ class Spikes(nn.Module):
         per_time = (1 - t) / ((1 - t).square() + BLUR**2)
         tilt = (departure * per_time / (inverse_sd.square() * self.whole_moments[2]))[..., None]
 
-        t, x = t[..., None], x[..., None]
-        rest, middle = 1 - t, t if step is None else t + step[..., None] / 2
-        sd = torch.addcmul(rest.square(), t.square(), self.variances).sqrt()
-        end_sd = sd
-        if step is not None:
-            later = t + step[..., None]
-            end_sd = torch.addcmul((1 - later).square(), later.square(), self.variances).sqrt()
-        standard = torch.addcmul(x, t, self.means, value=-1) / sd
-        gain = torch.addcmul(2 * middle - 2, 2 * middle, self.variances) / (sd + end_sd)
+        parts = torch.stack([torch.ones_like(self.variances), 0 * self.variances, self.variances])
+        shape = len(x), *self.prior.shape
+        inverse_sd, gain = (both.view(shape) for both in stretching(parts.flatten(1), t, step))
+        t, rest = t[..., None], 1 - t[..., None]
+        standard = torch.addcmul(x[..., None], t, self.means, value=-1) * inverse_sd
         alone = torch.addcmul(self.means, gain, standard)
-        evidence = torch.addcmul(self.prior - sd.log(), standard, standard, value=-0.5)
+        evidence = torch.addcmul(self.prior + inverse_sd.log(), standard, standard, value=-0.5)
 
         trusted = self.lift * (TRUST_GAIN * self.trust.view(*self.lift.shape[:2], 1))
         learned = torch.addmm(self.head(hidden), news, trusted.flatten(1), beta=LOGIT_GAIN)
@@ -111,7 +107,7 @@ class Spikes(nn.Module):
         logits = torch.addcmul(logits, tilt * rest, alone)
         # An underflowing exp is many times slower.
         chances = (logits - logits.detach().amax(2, keepdim=True)).clamp_min(-30).softmax(2)
-        velocities = torch.addcmul(alone, tilt * rest, self.variances / sd.square())
+        velocities = torch.addcmul(alone, tilt * rest, self.variances * inverse_sd.square())
         return smooth.index_add(1, self.columns, (chances * velocities).sum(2) - led)
 
 

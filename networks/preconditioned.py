@@ -9,7 +9,7 @@ from torch.nn.functional import layer_norm, normalize, silu
 
 from reflowbench import Inputs, Network
 from reflowbench.networks._gaussian_fit import GaussianFit
-from reflowbench.networks._layers import AMPLE_ROWS, dropout_for, dropped, zeroed
+from reflowbench.networks._layers import AMPLE_ROWS, FAR, dropout_for, dropped, zeroed
 from reflowbench.plugins.network import Examples
 
 BANDS = 12
@@ -19,8 +19,6 @@ WAVES, WAVE_AXES, WAVE_NUMBERS = 24, (2, 2, 8, 32), (2, 9)
 FADING = 6
 # Inputs saturate at this many sds: an MLP extrapolates, and could throw a far point to infinity.
 BOUND = 4.0
-# Gains act on this many sds at most, or one stray row would rule their gradient.
-FAR = 8.0
 
 
 class Preconditioned(Network):

@@ -23,6 +23,11 @@ def thoroughness(steps: int) -> float:
     return min(max(steps / THOROUGH_STEPS, LEAST_THOROUGH), 1)
 
 
+def fixed_share(steps: int) -> float:
+    """Of the time that a cell takes beside its steps, when it is judged thoroughly."""
+    return SETTING_UP + (1 - SETTING_UP) * thoroughness(steps)
+
+
 @dataclass(frozen=True)
 class Rung:
     """These methods at a budget of `steps` plain steps, with the first so many seeds."""
@@ -40,11 +45,10 @@ class Pace(NamedTuple):
 
     @classmethod
     def of(cls, steps: int, whole: float, stepping: float) -> "Pace":
-        return cls((whole - stepping) / cls(1, 0).seconds(steps), stepping / steps)
+        return cls((whole - stepping) / fixed_share(steps), stepping / steps)
 
     def seconds(self, steps: int) -> float:
-        share = SETTING_UP + (1 - SETTING_UP) * thoroughness(steps)
-        return share * self.fixed + steps * self.per_step
+        return fixed_share(steps) * self.fixed + steps * self.per_step
 
 
 @dataclass(frozen=True)
