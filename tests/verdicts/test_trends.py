@@ -1,4 +1,7 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from reflowbench.verdicts.trends import Heat, Heights, can_still_win, trends
 
@@ -41,6 +44,25 @@ def test_nothing_is_dropped_on_one_rung_or_on_few_seeds():
 def test_an_answer_that_was_behind_on_the_last_rung_has_not_held():
     (trend,) = trends([heat(250, {"a": 1, "b": 3}), heat(1000, {"a": 0.9, "b": 0.5})])
     assert (trend.held, trend.since) == (False, 1000)
+
+
+@pytest.mark.parametrize(("at_one_call", "lasts"), [(0.3, False), (0.11, True)])
+def test_an_answer_that_is_short_of_calls_is_not_said_to_last(at_one_call, lasts):
+    """Its rival has stalled, so only the gap to its own score at many calls can tell."""
+    history = [
+        heat(steps, {"ot": ot, "student": 0.5}, nfe=nfe)
+        for steps in (250, 1000)
+        for nfe, ot in ((1, at_one_call), (32, 0.1))
+    ]
+    assert [trend.lasts for trend in trends(history)] == [lasts, True]
+
+
+def test_a_close_call_is_not_said_to_last():
+    before, now = (heat(steps, {"a": 0.01, "b": 0.02}) for steps in (250, 1000))
+    assert [trends([before, replace(now, is_close=x)])[0].lasts for x in (False, True)] == [
+        True,
+        False,
+    ]
 
 
 def test_the_eventual_winner_is_seldom_dropped():

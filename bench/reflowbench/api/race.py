@@ -160,7 +160,7 @@ class Race:
     def _is_settled(self) -> bool:
         last, found = self.log.rungs[-1], trends(self.log.heats)
         top = [heat for heat in self.log.heats if heat.steps == last.steps]
-        steady = all(trend.lasts and not trend.improving for trend in found)
+        steady = all(trend.held and not (trend.gaining or trend.improving) for trend in found)
         is_close = any(heat.is_close for heat in top) and last.seeds < 2 * CLOSE_SEEDS
         return last.steps >= SETTLED_STEPS and bool(found) and steady and not is_close
 

@@ -22,9 +22,11 @@ def course_of(nfe: int, manifest: Manifest) -> str:
     if not (trend := trend_at(nfe, manifest)):
         return ""
     held = f"It has held since {trend.since:,} steps" if trend.held else "It is new on this rung"
-    if not trend.gaining:
-        return f"{held}, and no rival is gaining." + " It is likely to last." * trend.lasts
-    return f"{held}, but {listed(trend.gaining[:2])} may overtake it with more compute."
+    if trend.gaining:
+        return f"{held}, but {listed(trend.gaining[:2])} may overtake it with more compute."
+    if trend.needs_calls:
+        return f"{held}, but it is short of calls, so with more compute a student may overtake it."
+    return f"{held}, and no rival is gaining." + " It is likely to last." * trend.lasts
 
 
 def notes(manifest: Manifest) -> Iterator[str]:

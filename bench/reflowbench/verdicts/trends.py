@@ -51,11 +51,14 @@ class Trend:
     held: bool
     improving: bool
     gaining: list[str]
+    is_close: bool
+    needs_calls: bool
+    """Whether it is over a margin better at many calls. More compute does not close that gap."""
 
     @property
     def lasts(self) -> bool:
         """Whether it should still be as good as any at the horizon."""
-        return self.held and not self.gaining
+        return not (self.is_close or self.gaining or self.needs_calls)
 
 
 def heats(case: Case, steps: int) -> list[Heat]:
@@ -105,8 +108,8 @@ def can_still_win(method: str, history: Sequence[Heat]) -> bool:
 
 def trends(history: Sequence[Heat]) -> list[Trend]:
     """For each number of calls that has been judged on two rungs."""
-    found = []
-    for before, now in _last_two(history):
+    found, last = [], _last_two(history)
+    for before, now in last:
         if not before:
             continue
         use, since, improving, gaining = now.use, now.steps, False, list[str]()
@@ -124,7 +127,13 @@ def trends(history: Sequence[Heat]) -> list[Trend]:
                 for rival in sorted(ahead, key=ahead.__getitem__)
                 if ahead[use] - ahead[rival] > max(means[use] - means[rival], judge.margin)
             ]
-        found.append(Trend(now.nfe, since, since < now.steps, improving, [*dict.fromkeys(gaining)]))
+        many = max((heat for _, heat in last), key=lambda heat: heat.nfe)
+        needs_calls = any(
+            judge.means[use] - best.means.get(use, math.inf) > judge.margin
+            for judge, best in zip(now.judges, many.judges, strict=False)
+        )
+        held, gaining = since < now.steps, [*dict.fromkeys(gaining)]
+        found.append(Trend(now.nfe, since, held, improving, gaining, now.is_close, needs_calls))
     return found
 
 
