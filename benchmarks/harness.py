@@ -24,6 +24,14 @@ from reflowbench.training.protocol import DEFAULT_STEPS, Training
 from reflowbench.training.stage import Stage
 
 STUDY_SEEDS = 4
+# The script's network, and none of the optional metrics that it lacks.
+AS_THE_SCRIPT = {
+    "training": {"equal": "steps", "network": "plain"},
+    "evaluation": {
+        "samplers": ["euler"],
+        "skip": ["acceleration", "copies", "euler_bound", "pair_checks"],
+    },
+}
 
 
 def training_row(dataset, width, method, steps, target, seeds=3, device="cpu", network=Plain):
@@ -73,20 +81,22 @@ def timed(work):
     return time.perf_counter() - start, result
 
 
-def our_study(workers):
+def our_study(workers, settings):
     with tempfile.TemporaryDirectory() as out:
         methods = ["independent", "exact_ot", "sinkhorn", "reflow(nfe=32, pairs=32768)"]
         grid = {"datasets": "eight_gaussians", "methods": methods, "seeds": STUDY_SEEDS}
-        table = rb.run(**grid, training={"equal": "steps"}, cpus=workers, gpus=[], out=out)
+        table = rb.run(**grid, **settings, cpus=workers, gpus=[], out=out)
     return table.query("metric == 'transport_cost'").groupby("family")["value"].mean()
 
 
 def study():
     """Both sides start their worker processes inside the timed part."""
-    seconds, costs = timed(partial(our_study, 2))
+    seconds, costs = timed(partial(our_study, 2, AS_THE_SCRIPT))
     peer_seconds, peer_costs = timed(partial(peer.study, STUDY_SEEDS, DEFAULT_STEPS, 2))
     if not all(math.isclose(costs[name], cost, rel_tol=0.1) for name, cost in peer_costs.items()):
         raise AssertionError(f"transport costs differ: {dict(costs)} and {peer_costs}")
     work = f"study of 4 methods × {STUDY_SEEDS} seeds, 2 workers"
     yield Row(work, "torchcfm + POT", seconds, peer_seconds, 5)
-    yield Row(work, "1 worker", seconds, timed(partial(our_study, 1))[0], 1.8)
+    yield Row(work, "1 worker", seconds, timed(partial(our_study, 1, AS_THE_SCRIPT))[0], 1.8)
+    seconds = timed(partial(our_study, 2, {"training": {"equal": "steps"}}))[0]
+    yield Row(f"{work}, our defaults", "torchcfm + POT", seconds, peer_seconds, None)

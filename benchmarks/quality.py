@@ -1,7 +1,8 @@
 """Time to a given sample quality: the best score that torchcfm's loop reaches in a set time.
 
 Both sides are timed in CPU seconds on one thread, set-up included and scoring left out, and are
-judged from the same noise against the same held-out rows.
+judged from the same noise against the same held-out rows. Data sets run two at a time, each with
+both of its sides in one process.
 """
 
 import copy
@@ -10,6 +11,7 @@ from functools import partial
 from time import process_time
 
 import torch
+from joblib import Parallel, delayed, parallel_config
 from torchcfm.conditional_flow_matching import ConditionalFlowMatcher
 from torchcfm.models import MLP
 from torchcfm.models.unet import UNetModel
@@ -113,25 +115,31 @@ def race(dataset, network, peers, score, target, seeds):
     return Row(work, peer, seconds or float("inf"), peer_seconds, target)
 
 
-def vector_quality():
+def vector_row(make):
     def call(model, x, t):
         return model(torch.cat([x, t[:, None]], 1))
 
-    def row(dataset):
-        builds = {w: partial(MLP, dataset.dimension, w=w, time_varying=True) for w in (64, 256)}
-        peers = {
-            f"torchcfm, width {width}": partial(peer_snapshots, dataset, build, call, 256, times)
-            for width, build in builds.items()
-        }
-        (network,) = resolve(dataset.default_network(), "network", Registry())
-        return race(dataset, network, peers, judge(dataset, 4096), target=20, seeds=3)
+    dataset, times = make(), [120 * 2 ** (-i / 2) for i in reversed(range(10))]
+    builds = {w: partial(MLP, dataset.dimension, w=w, time_varying=True) for w in (64, 256)}
+    peers = {
+        f"torchcfm, width {width}": partial(peer_snapshots, dataset, build, call, 256, times)
+        for width, build in builds.items()
+    }
+    (network,) = resolve(dataset.default_network(), "network", Registry())
+    return race(dataset, network, peers, judge(dataset, 4096), target=20, seeds=3)
 
-    times, rows = [120 * 2 ** (-i / 2) for i in reversed(range(10))], []
-    # The peer learns the table in our encoding, which is better than any that it has.
-    table = rb.data(customers())
-    for dataset in (ColourPatches(), Digits(), Mixture(dim=16, modes=10, layout=7), table):
-        rows.append(row(dataset))
-        yield rows[-1]
+
+def table():
+    """The peer learns it in our encoding, which is better than any that it has."""
+    return rb.data(customers())
+
+
+def vector_quality():
+    kinds, rows = (ColourPatches, Digits, partial(Mixture, dim=16, modes=10, layout=7), table), []
+    with parallel_config("loky", inner_max_num_threads=1):
+        for row in Parallel(2, return_as="generator")(map(delayed(vector_row), kinds)):
+            rows.append(row)
+            yield row
     yield geometric_mean("time to the peer's best score", "torchcfm", rows, 50)
 
 
