@@ -83,7 +83,12 @@ def timed(work):
 
 def our_study(workers, settings):
     with tempfile.TemporaryDirectory() as out:
-        methods = ["independent", "exact_ot", "sinkhorn", "reflow(nfe=32, pairs=32768)"]
+        methods = [
+            "independent",
+            "exact_ot",
+            "sinkhorn",
+            "reflow(solver=midpoint, nfe=32, pairs=32768)",
+        ]
         grid = {"datasets": "eight_gaussians", "methods": methods, "seeds": STUDY_SEEDS}
         table = rb.run(**grid, **settings, cpus=workers, gpus=[], out=out)
     return table.query("metric == 'transport_cost'").groupby("family")["value"].mean()
