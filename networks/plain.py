@@ -44,6 +44,5 @@ class _SeluMLP(nn.Module):
         if step is not None and self.by_step is not None:
             hidden = torch.addcmul(hidden, step, self.by_step)
         for layer in rest:
-            # In place, so that the gradient needs no second exponential.
-            hidden = layer(nn.functional.selu(hidden, inplace=True))
+            hidden = layer(nn.functional.selu(hidden))
         return hidden

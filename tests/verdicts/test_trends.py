@@ -1,8 +1,9 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 
+from reflowbench.report.race import course_of
 from reflowbench.verdicts.trends import Heat, Heights, can_still_win, trends
 
 MARGIN = 0.02
@@ -55,6 +56,8 @@ def test_an_answer_that_is_short_of_calls_is_not_said_to_last(at_one_call, lasts
         for nfe, ot in ((1, at_one_call), (32, 0.1))
     ]
     assert [trend.lasts for trend in trends(history)] == [lasts, True]
+    said = course_of(1, {"race": {"heats": [*map(asdict, history)]}})
+    assert ("likely to last" in said, "short of calls" in said) == (lasts, not lasts)
 
 
 def test_a_close_call_is_not_said_to_last():
