@@ -6,6 +6,7 @@ import pytest
 
 from reflowbench.dataio import table
 from reflowbench.dataio.prepare import prepare
+from reflowbench.dataio.read import read
 from reflowbench.errors import InputError
 
 DATA = np.random.default_rng(0).normal(size=(60, 3)).dot(np.diag([1, 1000, 1])).round(5)
@@ -202,3 +203,12 @@ def test_a_file_past_the_limit_is_refused_from_its_first_lines(load, monkeypatch
     monkeypatch.setattr(table, "MAX_VALUES", 5000)
     with pytest.raises(InputError, match=r"about 1[78],... values.*limit is 5,000"):
         load(BODY * 100 + "1,2\n")
+
+
+def test_a_column_is_wordless_only_if_its_cells_are_numbers_and_gaps(tmp_path):
+    cells = {"gaps": [" NA", "", "?"], "word": ["NA", "", "n.d."], "infinite": ["inf", "", "1"]}
+    frame = pd.concat([FRAME.set_axis([*cells], axis=1), pd.DataFrame(cells)])
+    frame.assign(full=1.5).to_csv(path := tmp_path / "cells.csv", index=False)
+    assert read(path, "target").wordless == {0, 3}
+    numbers = pd.DataFrame({"gaps": [1, np.nan], "infinite": [1, np.inf], "word": ["1", "a"]})
+    assert read(numbers, "target").wordless == {0}

@@ -47,6 +47,8 @@ class Column:
             values = self.dates.read(cells)[each]
         else:
             values = table.numbers[:, column][rows].astype(np.float64, copy=False)
+            if column in table.wordless:
+                return values
         if len(lacking := rows[~np.isfinite(values)]):
             each, cells = table.distinct(column, lacking)
             if len(faulty := lacking[~cells.str.lower().isin(MISSING)[each]]):

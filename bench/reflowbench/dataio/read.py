@@ -172,7 +172,9 @@ def _transposed(table: Table) -> Table:
     def locate(row: int) -> str:
         return f"sample {sample_names[row]}"
 
-    return replace(table, names=names, numbers=numbers, cells=cells, locate=locate, named=named)
+    return replace(
+        table, names=names, numbers=numbers, cells=cells, locate=locate, named=named, wordless=()
+    )
 
 
 def as_array(tensor: torch.Tensor) -> NDArray[Any]:
@@ -198,9 +200,11 @@ def from_frame(name: str, frame: pd.DataFrame, decimal: str | None = None) -> Ta
     index = [str(level) for level in frame.index.names if level is not None]
     notes = (f"{name}: left out its index, {', '.join(index)}.",) if index else ()
     named = not all(map(str.isdecimal, names))
-    return Table(
+    table = Table(
         name, names, numbers, lambda j: frame.iloc[:, j], _locate, named, None, decimal, notes
     )
+    wordless = numeric & ~np.isinf(numbers).any(axis=0)
+    return replace(table, wordless=set(np.flatnonzero(wordless).tolist()))
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def recognise(table: Table, column: int, rows: Rows, kind: str | None = None) ->
     finite = np.isfinite(values)
     if finite.any() and (dates := _compact_dates(table, column, rows[finite], values[finite])):
         return Column(name, dates=dates)
-    if finite.all():
+    if finite.all() or column in table.wordless:
         return Column(name)
     each, cells = table.distinct(column, rows[~finite])
     said = ~cells.str.lower().isin(MISSING)

@@ -1,7 +1,7 @@
 """What every format is read into, and how a cell of text becomes a number."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -40,6 +40,8 @@ class Table:
     notes: tuple[str, ...] = ()
     beside: Mapping[str, Callable[[], "Table"]] = field(default_factory=dict)  # an .npz's others
     annotations: "Table | None" = None  # an .h5ad's obs: columns that are never features
+    # The columns known to hold only numbers and gaps. Asking each of thousands takes long.
+    wordless: Container[int] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -132,6 +134,12 @@ def listing(items: Sequence[object], limit: int = 12) -> str:
 
 def is_whole(values: Floats) -> bool:
     return bool(((values == np.rint(values)) & (abs(values) < 2**64)).all())
+
+
+def are_gaps(cells: pa.Array | pa.ChunkedArray) -> Mask:
+    distinct = pc.unique(cells)
+    missing = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(distinct)), pa.array(MISSING))
+    return np.asarray(pc.is_in(cells, distinct.filter(missing)))
 
 
 def to_numbers(cells: pa.Array | pa.ChunkedArray, decimal: str) -> Floats:

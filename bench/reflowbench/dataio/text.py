@@ -5,6 +5,7 @@ import gzip
 import lzma
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,9 @@ import pyarrow.csv
 from reflowbench.dataio import layout
 from reflowbench.dataio.table import (
     Floats,
+    Mask,
     Table,
+    are_gaps,
     check_size,
     column_names,
     numbered_names,
@@ -90,8 +93,8 @@ def parse_text(
             raise
         raise _wrong_width(name, ragged, width) from error
     check_size(name, width * len(cells[0]))
-    numbers = _as_numbers(cells, decimal)
-    for j in np.flatnonzero(np.isnan(numbers).any(axis=0) & ('"' in text)).tolist():
+    numbers, worded = _as_numbers(cells, decimal)
+    for j in np.flatnonzero(worded & ('"' in text)).tolist():
         swallowed = pc.and_(
             pc.match_substring(cells[j], "\n"),
             pc.greater_equal(pc.count_substring(cells[j], delimiter), width - 1),
@@ -111,7 +114,8 @@ def parse_text(
     def written(j: int) -> pd.Series:
         return cells[j].to_pandas()
 
-    return Table(name, labels, numbers, written, locate, named, None, decimal, tuple(notes))
+    table = Table(name, labels, numbers, written, locate, named, None, decimal, tuple(notes))
+    return replace(table, wordless=set(np.flatnonzero(~worded).tolist()))
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -160,16 +164,22 @@ def _read_cells(
     return table.filter(~blank).columns, remarks
 
 
-def _as_numbers(cells: list[pa.ChunkedArray], decimal: str) -> Floats:
-    """Short columns are converted many at a time: each call of Arrow has a fixed cost."""
-    rows = len(cells[0])
+def _as_numbers(cells: list[pa.ChunkedArray], decimal: str) -> tuple[Floats, Mask]:
+    """Also which columns have a cell that is neither a number nor a gap.
+
+    Short columns are converted many at a time: each call of Arrow has a fixed cost.
+    """
+    rows, worded = len(cells[0]), np.empty(len(cells), bool)
     numbers, size = np.empty((len(cells), rows)), max(CELLS_AT_ONCE // max(rows, 1), 1)
     for start in range(0, len(cells), size):
         columns = cells[start : start + size]
         joined = pa.chunked_array([part for own in columns for part in own.chunks], pa.string())
         converted = to_numbers(joined.combine_chunks() if size > 1 else joined, decimal)
         numbers[start : start + size] = converted.reshape(len(columns), rows)
-    return numbers.T
+        if (words := ~np.isfinite(converted)).any():
+            words &= ~are_gaps(joined)
+        worded[start : start + size] = words.reshape(len(columns), rows).any(axis=1)
+    return numbers.T, worded
 
 
 def _wrong_width(name: str, row: layout.Record, width: int) -> InputError:
