@@ -62,6 +62,11 @@ def test_bad_input_gets_one_message_and_no_traceback(arguments, message, here):
     assert message in refused.output
 
 
+def test_compare_hands_the_held_out_share_to_the_reader(here, tmp_path):
+    pd.DataFrame({"x": range(0, 600, 7)}).to_csv(tmp_path / "rows.csv")
+    assert "between 0 and 1; got 2.0" in here("compare", "rows.csv", "--heldout", 2).output
+
+
 def test_list_shows_fields_and_defaults(here, write):
     listed = here("list", "--plugin", write("p.py", "class Mine(rb.Method):\n k: int = 3")).output
     assert all(text in listed for text in ("mine(k=3)", "exact_ot(batch=256", "digits", "quick"))

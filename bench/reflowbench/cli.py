@@ -121,6 +121,7 @@ def compare(
     group: Annotated[
         str | None, Option(help="A column whose rows stay in one part of the split.")
     ] = None,
+    heldout: Annotated[float, Option(help="The share of the rows that judge the flows.")] = 0.2,
     kinds: Annotated[str | None, Option(help="Overrule kinds, as dose=real,zone=class.")] = None,
     space: Annotated[
         str | None, Option(help="ranks or distances. [default: ranks for a table from noise]")
