@@ -63,6 +63,9 @@ class _Corrected(nn.Module):
         self.gaussian = LeadingFit(inputs.dim, rank)
         self.first = nn.Linear(rank + COSINES + 1 + inputs.conditions, steering)
         self.second = nn.Linear(steering, steering)
+        # The blocks' gains multiply, so a rare point that doubled this would be thrown to infinity.
+        self.bound: nn.Module = nn.RMSNorm(steering)
+        nn.init.constant_(self.bound.weight, steering**-0.5)
         self.body = _Body(network, 2 * self.image.channels, self.image.height, self.image.width)
         self.along_axes = zeroed(nn.Linear(steering, rank))
         self.by_step = zeroed(nn.Linear(COSINES, steering, bias=False)) if inputs.step else None
@@ -80,7 +83,7 @@ class _Corrected(nn.Module):
         steering = self.first(torch.cat(given if condition is None else [*given, condition], 1))
         if step is not None and self.by_step:
             steering = steering + self.by_step((step * (self.frequencies / 4 + 0.5)).sin())
-        steering = silu(steering + self.second(silu(steering)))
+        steering = self.bound(silu(steering + self.second(silu(steering))))
         with autocast(x.device):
             pictures = torch.cat([image.unflatten(fit.standard), image.unflatten(guess)], 1)
             shift, gain = map(image.flatten, self.body(pictures, steering).float().chunk(2, 1))

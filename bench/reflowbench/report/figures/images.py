@@ -65,7 +65,10 @@ def _sheet(drawn: Mapping[str, Arrays], stem: str, title: str, remarks: str) -> 
         images = np.stack([sets.get(name, blank)[:n] for name in rows])
         _show(ax, images, zoom, [] if i % across else labels)
         ax.set_title(fit(method, box.width), fontsize=7.5)
-    caption = "One seed. A column starts from the same noise in every row and for every method."
+    caption = (
+        "One seed. A column starts from the same noise in every row, and for every method whose "
+        "first seed did not fail."
+    )
     if "images_nearest" in rows:
         caption += " A sample that looks just like the training image under it is a copy."
     return sheet.finish(stem, title, caption + remarks)

@@ -46,6 +46,9 @@ def model(
     if version == 1 and name in ("preconditioned", "plain"):
         return NetworkModel(format1_network.BuiltIn(state.weights, state.state), inputs)
     built = build()
+    if name == "unet" and "bound.weight" not in state.weights:
+        # Until 0.3.3, its steering had no norm.
+        built.module.bound = torch.nn.Identity()
     if version == 1:
         # It stored every buffer, and a tied weight under one of its names.
         for name, tensor in (*built.module.named_parameters(), *built.module.named_buffers()):
