@@ -43,6 +43,14 @@ def test_the_unet_takes_any_size_and_treats_pictures_apart(shape):
     assert max(x.numel() for x in model.state_dict().values()) <= max(64 * dim, 4096)
 
 
+def test_the_unets_blocks_do_not_compound_a_far_point():
+    """Only the last gain multiplies the point, so the velocity grows as its square at most."""
+    model = stirred(rb.Inputs(784, image_shape=(28, 28)))
+    x = torch.randn(4, 784, generator=stream(0))
+    near, far = (model(distance * x, 0.0).abs().max() for distance in (100, 1000))
+    assert far < 150 * near
+
+
 def test_the_leading_fit_has_the_closed_form_field():
     sds = torch.tensor([5.0, 3.0, *[0.5] * 10])
     root = random_rotation(12, stream("axes")).float() * sds
