@@ -157,7 +157,10 @@ def test_the_findings_on_pictures_are_those_of_the_stored_study():
         cells = (("**{:.2f}**" if (method, n) in chosen else "{:.2f}") for n in calls)
         row = " | ".join(cells).format(*(scores[method, n] for n in calls))
         assert f"| `{method}` | {row} |" in page.read_text()
-    assert table["flags"].isna().all()
+    flagged = table.drop_duplicates(["method", "seed"]).dropna(subset="flags")
+    assert flagged["method"].is_unique
+    for method, seed, flags in flagged[["method", "seed", "flags"]].to_numpy():
+        assert f"`{method}` seed {seed} (`{flags}`)" in page.read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
