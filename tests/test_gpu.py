@@ -51,7 +51,8 @@ def test_a_gpu_measures_and_charges_as_the_cpu_does(data, method, run_here, tmp_
     study = {"datasets": DATA[data]() if data in DATA else data, "methods": method, "seeds": 2}
     study |= {"steps": 60 if data == "pictures" else 400, "evaluation": EVALUATION}
     on_gpu, on_cpu = (run_here(tmp_path / d, device=d, **study) for d in ("cuda", "cpu"))
-    assert not on_gpu.manifest["failures"], on_gpu.manifest["failures"][0]["traceback"]
+    failures = on_gpu.manifest["failures"] + on_cpu.manifest["failures"]
+    assert not failures, failures[0]["traceback"]
     # A stack that failed would have been trained again, seed by seed.
     assert on_gpu.trained == on_cpu.trained
 

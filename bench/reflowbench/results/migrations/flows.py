@@ -39,7 +39,7 @@ def model(
 ) -> NetworkModel:
     """`build` makes the network that the flow names, as it is defined today.
 
-    That serves format 2 for as long as no built-in network changes, which its fixtures would show.
+    A built-in network that has changed since is put back as it was. The fixtures would show a miss.
     """
     version, inputs = manifest["format"], Inputs(**flow["inputs"])
     name = flow["network"].partition("(")[0]

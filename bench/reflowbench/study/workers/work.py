@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 YARDSTICKS_KEPT, VALUES_KEPT = 32, 2**25
 _unpacker = Unpacker()
-_yardsticks: dict[tuple[str, int], "Yardstick"] = {}
+_yardsticks: dict[tuple[str, int, torch.device], "Yardstick"] = {}
 _predictions: dict[tuple[str, int], "Prediction"] = {}
 
 
@@ -111,7 +111,7 @@ def evaluate_cell(
 
     start = perf_counter()
     with full_precision():
-        if (key := (yardstick_key, seed)) not in _yardsticks:
+        if (key := (yardstick_key, seed, device)) not in _yardsticks:
             held = sum(one.heldout.points.numel() for one in _yardsticks.values())
             if len(_yardsticks) == YARDSTICKS_KEPT or held > VALUES_KEPT:
                 del _yardsticks[next(iter(_yardsticks))]
