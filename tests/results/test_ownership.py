@@ -206,7 +206,7 @@ def test_a_users_table_in_a_folder_of_format_1_is_theirs(tmp_path):
     assert_refused(run, folder, "metrics.csv")
 
 
-@pytest.mark.parametrize("study", ["full", "paper"])
+@pytest.mark.parametrize("study", ["full", "images", "paper"])
 def test_the_published_folders_are_ours(study):
     ownership.require_room_for_report(Path(__file__).parents[2] / "results" / study)
 

@@ -1,0 +1,222 @@
+"""Every number of the findings, worked out again from the stored tables."""
+
+import gzip
+import json
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from scipy.stats import spearmanr
+
+from reflowbench.results.reader import read_results
+from reflowbench.verdicts.rule import decide, judge
+
+ROOT = Path(__file__).parents[1]
+PAGE, README = ROOT / "docs/findings.md", ROOT / "README.md"
+CALLS = (1, 2, 4, 32)
+PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
+NAMES = {
+    PLAIN: "plain",
+    REFLOW: "reflow",
+    "distil": "distillation",
+    f"reflow(base={OT}, rounds=1)": "reflow on OT",
+    f"distil(base={OT})": "distillation on OT",
+    "reflow(rounds=2)": "reflow twice",
+    **{f"exact_ot(batch={n})": f"OT {n}" for n in (16, 256, 4096)},
+}
+
+
+def says(*statements, page=PAGE):
+    text = " ".join(page.read_text().split())
+    missing = [statement for statement in statements if statement not in text]
+    assert not missing, "\n".join(missing)
+
+
+def row(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def title(case):
+    return f"`{case.dataset}`, {case.dim}-D"
+
+
+def answer(verdict):
+    name = NAMES.get(verdict.use.method) or f"`{verdict.use.family}`"
+    return f"{name}{'' if verdict.decided else ' (?)'} {verdict.score(verdict.use):z.2f}"
+
+
+def at_budget(case, steps):
+    return decide(replace(case, runs=[run for run in case.runs if run.steps == steps]))
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("full")
+    for name in ("manifest.json", "curves.csv", "datasets.csv", "pictures.npz"):
+        shutil.copy(ROOT / "results/full" / name, folder)
+    packed = (ROOT / "results/full/metrics.csv.gz").read_bytes()
+    (folder / "metrics.csv").write_bytes(gzip.decompress(packed))
+    return read_results(folder)
+
+
+@pytest.fixture(scope="module")
+def judged(full):
+    return judge(full)
+
+
+@pytest.fixture(scope="module")
+def usual(judged):
+    """The verdicts at the default budget and network, where all of the main rivals ran."""
+    cases = [c for c in judged if not c.training and any(r.method == "distil" for r in c.runs)]
+    return {case: at_budget(case, 3000) for case in cases}
+
+
+@pytest.fixture(scope="module")
+def means(full, usual):
+    """On those cases: a metric's means over seeds, with a column for each method."""
+    table = full.metrics.query("steps == 3000 and training == '' and approach != 'known answer'")
+
+    def of(metric, solver="", nfe=None):
+        rows = table[(table["metric"] == metric) & (table["solver"] == solver)]
+        rows = rows[rows["nfe"] == nfe] if nfe else rows
+        found = rows.pivot_table("value", ["dataset", "dim"], "method")
+        return found.loc[[(case.dataset, case.dim) for case in usual]]
+
+    return of
+
+
+def test_the_study_is_whole_and_mostly_decides_without_flagged_runs(full, judged):
+    verdicts = [verdict for own in judged.values() for verdict in own]
+    cells = full.metrics.drop_duplicates(["dataset", "dim", "training", "method", "steps", "seed"])
+    undecided = sum(not verdict.decided for verdict in verdicts)
+    assert not full.manifest["failures"]
+    assert len(cells) == full.manifest["cells"]
+    assert undecided <= len(verdicts) / 5
+    assert not any(verdict.use.flags for verdict in verdicts if verdict.decided)
+    says(
+        f"{len(cells)} flows from {cells['seed'].nunique()} seeds",
+        f"{undecided} of its {len(verdicts)} verdicts cannot tell",
+    )
+
+
+def test_the_studies_of_the_findings_come_from_one_commit():
+    manifests = [ROOT / "results" / name / "manifest.json" for name in ("full", "images")]
+    (commit,) = {json.loads(path.read_text())["commit"] for path in manifests}
+    says(f"`{commit}`", page=ROOT / "results/README.md")
+
+
+def test_what_to_train(usual):
+    says(*(row(title(case), *map(answer, verdicts)) for case, verdicts in usual.items()))
+    for nfe, verdicts in zip(CALLS, zip(*usual.values(), strict=True), strict=True):
+        used = Counter(verdict.use.approach for verdict in verdicts if verdict.decided)
+        counts = [used.pop(approach, 0) for approach in (PLAIN, "exact_ot", "distil", "reflow")]
+        tally = row(nfe, *counts, used.total(), sum(not verdict.decided for verdict in verdicts))
+        says(tally, page=README)
+
+
+def test_where_the_classifier_still_sees_through_every_method(means):
+    best = means("classifier_auc", "chosen", 32).min(axis=1)
+    poor = best[best > 0.7].sort_values()
+    listed = [f"{auc:.2f} on `{name}` ({dim}-D)" for (name, dim), auc in poor.items()]
+    says(f"{', '.join(listed[:-1])} and {listed[-1]}")
+
+
+def test_how_to_sample(usual):
+    for method in (PLAIN, OT, REFLOW):
+        runs = [run for own in usual.values() for run in own[0].runs if run.method == method]
+        cells = []
+        for nfe in CALLS:
+            chosen = Counter(x.partition("(")[0] for r in runs for x in r.samplers[nfe].values())
+            ((sampler, times),) = chosen.most_common(1)
+            cells.append(f"`{sampler}` {times / chosen.total():.0%}")
+        says(row(NAMES[method], *cells))
+
+
+def test_the_gain_that_a_good_sampler_leaves(usual, means):
+    def counts(method, nfe):
+        verdicts = [own[CALLS.index(nfe)] for own in usual.values()]
+        pairs = [(v, {run.method: run for run in v.runs}) for v in verdicts]
+        ahead = sum(v.is_ahead(runs[method], runs[PLAIN]) for v, runs in pairs)
+        return ahead, sum(v.is_ahead(runs[PLAIN], runs[method]) for v, runs in pairs)
+
+    for nfe in CALLS[:3]:
+        euler, chosen = (means("score", solver, nfe) for solver in ("euler", "chosen"))
+        for method in (PLAIN, OT, REFLOW):
+            cells = [f"{scores[method].median():.2f}" for scores in (euler, chosen)]
+            if method != PLAIN:
+                left = (chosen[PLAIN] - chosen[method]) / (euler[PLAIN] - euler[method])
+                cells += [f"{left.median():z.0%}", *counts(method, nfe)]
+            says(row(nfe, NAMES[method], *cells))
+    says(f"At 32 calls, reflow is behind on {counts(REFLOW, 32)[1]} cases")
+
+
+def test_how_the_three_numbers_move(means):
+    cost, bending, variance = (
+        (table := means(metric)).div(table[PLAIN], axis=0)
+        for metric in ("transport_cost", "straightness", "target_variance")
+    )
+    for method in ("exact_ot(batch=16)", OT, "exact_ot(batch=4096)", REFLOW, "reflow(rounds=2)"):
+        places = [(("mixture", dim), method) for dim in (2, 8, 32, 128, 512)]
+        cells = (f"{bending.loc[at]:.1%}, {variance.loc[at]:.1%}" for at in places)
+        says(row(NAMES[method], *cells))
+    on_mixtures = cost.loc["mixture"].filter(regex="^exact_ot")
+    says(
+        f"OT moves C by at most {(on_mixtures - 1).abs().max().max():.0%}",
+        f"OT 256 lowers it by {1 - cost.loc[('colors', 3), OT]:.0%}",
+    )
+
+
+def test_which_number_predicts_the_score(means):
+    flows = [m for m in means("straightness") if not re.match("mean_flow|shortcut", m)]
+    couplings = [m for m in flows if not m.startswith("reflow")]
+    for letter, metric in zip(
+        "CSV", ("transport_cost", "straightness", "target_variance"), strict=True
+    ):
+        values, cells = means(metric), []
+        values = values[values[flows].count(axis=1) >= 6]
+        for methods in (flows, couplings):
+            for nfe in CALLS[:3]:
+                score = means("score", "chosen", nfe)
+                ranks = [
+                    spearmanr(own[methods], score.loc[case, methods], nan_policy="omit").statistic
+                    for case, own in values.iterrows()
+                ]
+                cells.append(f"{pd.Series(ranks).median():z.2f}")
+        says(row(letter, *cells))
+    says(f"the {len(values)} cases")
+
+
+def test_the_answers_at_other_budgets_and_on_a_wider_network(judged):
+    lasted = Counter()
+    for wide in (case for case in judged if case.training):
+        (case,) = (c for c in judged if title(c) == title(wide) and not c.training)
+        heats = {f"{steps:,}": at_budget(case, steps) for steps in (750, 3000, 12000)}
+        heats["3,000, wide"] = judged[wide]
+        says(*(row(title(case), label, *map(answer, own)) for label, own in heats.items()))
+        for before, after in (("750", "12,000"), ("3,000", "12,000"), ("3,000", "3,000, wide")):
+            for old, new in zip(heats[before], heats[after], strict=True):
+                (run,) = (run for run in new.runs if run.method == old.use.method)
+                lasted[before, after] += not any(new.is_ahead(other, run) for other in new.runs)
+    says(*(row(*change, f"{n} of 16") for change, n in lasted.items()))
+
+
+def test_what_more_compute_buys_at_one_call(full):
+    rows = full.metrics.query("metric == 'score' and solver == 'chosen' and nfe == 1")
+    rows = rows[rows["training"] == ""].pivot_table("value", ["method", "dataset", "dim"], "steps")
+    fall = (1 - rows[12000] / rows[750]).groupby("method").median()
+    says(
+        f"by {fall[PLAIN]:.0%} for plain flow matching, {fall[OT]:.0%} for OT, "
+        f"{fall[REFLOW]:.0%} for reflow and {fall['distil']:.0%} for distillation"
+    )
+
+
+def test_the_script_draws_the_figures_that_the_findings_show(tmp_path):
+    subprocess.run([sys.executable, ROOT / "docs/pictures/findings.py", tmp_path], check=True)
+    shown = re.findall(r"\(pictures/(\w+\.png)\)", PAGE.read_text())
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
