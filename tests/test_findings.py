@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
+from reflowbench.report.figures.style import HUES, colours
 from reflowbench.results.reader import read_results
 from reflowbench.verdicts.rule import decide, judge
 
@@ -214,6 +215,12 @@ def test_what_more_compute_buys_at_one_call(full):
         f"by {fall[PLAIN]:.0%} for plain flow matching, {fall[OT]:.0%} for OT, "
         f"{fall[REFLOW]:.0%} for reflow and {fall['distil']:.0%} for distillation"
     )
+
+
+def test_the_main_rivals_have_the_clearest_colours_among_many_approaches(judged):
+    given = colours(judged)
+    assert len(given) > len(HUES)
+    assert {given[name] for name in (PLAIN, "exact_ot", "reflow", "distil")} == set(HUES[:4])
 
 
 def test_the_script_draws_the_figures_that_the_findings_show(tmp_path):

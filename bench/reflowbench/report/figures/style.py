@@ -1,5 +1,6 @@
 """One look for each run in every figure. Runs of one approach share a colour."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import cycle
@@ -32,9 +33,11 @@ OTHERS = list(map(Look, HUES[4:], "vPX<"))
 
 
 def colours(cases: Iterable[Case]) -> dict[str, str]:
-    """By approach."""
-    runs = sorted((run for case in cases for run in case.runs), key=lambda run: run.order)
-    return dict(zip(dict.fromkeys(run.approach for run in runs), cycle(HUES), strict=False))
+    """By approach. The first hues differ most, and go to those that ran on the most cases."""
+    met = sorted(((run, case) for case in cases for run in case.runs), key=lambda x: x[0].order)
+    ran_on = dict.fromkeys((run.approach, case) for run, case in met)
+    ranked = Counter(approach for approach, _ in ran_on).most_common()
+    return {approach: hue for (approach, _), hue in zip(ranked, cycle(HUES), strict=False)}
 
 
 def run_looks(cases: Iterable[Case], every: Iterable[Shown]) -> Looks:
