@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -52,10 +51,6 @@ def answer(verdict):
     return f"{name}{'' if verdict.decided else ' (?)'} {verdict.score(verdict.use):z.2f}"
 
 
-def at_budget(case, steps):
-    return decide(replace(case, runs=[run for run in case.runs if run.steps == steps]))
-
-
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
     folder = tmp_path_factory.mktemp("full")
@@ -75,7 +70,7 @@ def judged(full):
 def usual(judged):
     """The verdicts at the default budget and network, where all of the main rivals ran."""
     cases = [c for c in judged if not c.training and any(r.method == "distil" for r in c.runs)]
-    return {case: at_budget(case, 3000) for case in cases}
+    return {case: decide(case.at_budget(3000)) for case in cases}
 
 
 @pytest.fixture(scope="module")
@@ -197,7 +192,7 @@ def test_the_answers_at_other_budgets_and_on_a_wider_network(judged):
     lasted = Counter()
     for wide in (case for case in judged if case.training):
         (case,) = (c for c in judged if title(c) == title(wide) and not c.training)
-        heats = {f"{steps:,}": at_budget(case, steps) for steps in (750, 3000, 12000)}
+        heats = {f"{steps:,}": decide(case.at_budget(steps)) for steps in (750, 3000, 12000)}
         heats["3,000, wide"] = judged[wide]
         says(*(row(title(case), label, *map(answer, own)) for label, own in heats.items()))
         for before, after in (("750", "12,000"), ("3,000", "12,000"), ("3,000", "3,000, wide")):

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from statistics import fmean
@@ -187,6 +187,9 @@ class Case:
         nearest_last = sorted(self.runs, key=lambda run: -abs(run.steps - usual))
         chosen = {run.method: run for run in nearest_last}
         return [run for run in self.runs if chosen[run.method] is run]
+
+    def at_budget(self, steps: int) -> "Case":
+        return replace(self, runs=[run for run in self.runs if run.steps == steps])
 
     def name(self, run: Run) -> str:
         """The method, with its budget where it also ran at others."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from reflowbench.core.terms import CLASSIFIER
 from reflowbench.verdicts.rule import Outcome, Verdict, decide
@@ -62,7 +62,7 @@ class Trend:
 
 
 def heats(case: Case, steps: int) -> list[Heat]:
-    verdicts = decide(replace(case, runs=[run for run in case.runs if run.steps == steps]))
+    verdicts = decide(case.at_budget(steps))
     return [_heat(verdict, steps) for verdict in verdicts if not verdict.is_barred]
 
 
