@@ -22,6 +22,10 @@ class Colors(FiniteDataset):
     def restore(self, x: Tensor) -> Tensor:
         return 127.5 * (x + 1)
 
+    def snap(self, x: Tensor) -> Tensor:
+        # Real colours repeat, so the classifier would catch any sample that lies between bytes.
+        return self.restore(x).round().clamp(0, 255) / 127.5 - 1
+
 
 def _split(colours: Tensor) -> Split:
     """At random: regions differ in their colours, so parts made of regions would be unlike."""

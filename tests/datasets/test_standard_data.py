@@ -10,9 +10,13 @@ from scipy.stats import ks_2samp
 
 from reflowbench.core.randomness import stream
 from reflowbench.datasets.colors import Colors
+from reflowbench.datasets.digits import Digits
+from reflowbench.datasets.patches import Patches
 from reflowbench.datasets.posteriors import GaussianMixture, Slcp, TwoMoons
 from reflowbench.datasets.standard_tables import Adult
 from reflowbench.errors import InputError
+from reflowbench.estimators.classifier import Classifier
+from reflowbench.estimators.draw import Draw
 
 
 def simulated(task, *theta):
@@ -62,3 +66,12 @@ def test_the_parts_of_colors_are_alike():
     for split in Colors().splits:
         for channel in range(3):
             assert ks_2samp(split.validation[:, channel], split.heldout[:, channel]).pvalue > 0.001
+
+
+@pytest.mark.parametrize("dataset", [Colors(), Digits(), Patches(dim=16)], ids=str)
+def test_real_pixels_that_are_moved_by_a_hair_still_pass_for_real(dataset):
+    rng, (_, split) = stream("hair"), dataset.splits
+    train, real = (x[torch.randperm(len(x), generator=rng)] for x in (split.train, split.heldout))
+    moved = real[::2] + 1e-4 * torch.randn(real[::2].shape, generator=rng)
+    auc, error = Classifier(Draw(train), dataset.snap).auc(Draw(moved), Draw(real[1::2]))
+    assert abs(auc - 0.5) < 3 * error
