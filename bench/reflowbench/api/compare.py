@@ -100,14 +100,19 @@ def compare(
     try:
         with closing(LocalWorkers(slots)) as workers:
             race.run(workers, first, (start, deadline), progress)
+        return _conclude(race, folder)
     except KeyboardInterrupt:
         if not race.log.rungs:
             raise
         progress.say("Stopped. This is the verdict so far, and the same command goes on from it.")
+        return _conclude(race, folder)
+
+
+def _conclude(race: Race, folder: Path) -> pd.DataFrame:
     if not race.log.rungs:
         raise ReflowbenchError(
             "The time ran out before a first verdict. What was done is kept: "
-            f"go on with --budget {math.ceil(2 * seconds / 60)}min."
+            f"go on with --budget {math.ceil(2 * race.budget / 60)}min."
         )
     results = read_results(folder)
     print_summary(results, Console(), folder)
