@@ -43,9 +43,21 @@ def test_if_every_run_is_barred_there_is_none_to_use(study, said):
 
 def test_a_verdict_between_networks_that_do_not_fit_says_so(study, said):
     study.run("a", "a", 0.5 * JITTER, flags="moments").run("b", "b", JITTER, flags="above_floor")
-    assert (said().use, said().provisional) == ("a", "no network fits: every run is flagged")
+    assert (said().use, said().provisional) == ("a", "no network fits")
     assert said().next_step.startswith("Train for longer, as with run --steps 400.")
     study.manifest["wall_budget"] = 300
     assert "compare --budget 20min" in said().next_step
     study.run("c", "c", JITTER, flags="unconverged")
     assert said().provisional == ""
+
+
+@pytest.mark.parametrize(
+    ("floor", "at_many", "fits"), [(0.5, 0.9, False), (0.5, 0.6, True), (0.85, 0.9, True)]
+)
+def test_no_network_fits_if_a_classifier_catches_each_at_any_calls(
+    study, said, floor, at_many, fits
+):
+    study.ends["classifier_auc_floor"] = floor
+    study.run("a", "a", 0.1 * JITTER, auc=[0.95] * 5)
+    study.run("b", "b", JITTER, auc={1: [0.97] * 5, 32: [at_many] * 5})
+    assert said().provisional == "no network fits" * (not fits)

@@ -100,7 +100,8 @@ def test_a_lead_that_depends_on_the_held_out_rows_needs_more_rows(study, said):
         (0.01, 0.61, "equally good", "independent"),
         (0.01, 0.70, "wins", "student"),
         (-0.005, 0.70, "wins", "student"),
-        (-0.1, 0.70, "cannot tell", "student"),
+        (-0.1, 0.80, "cannot tell", "student"),
+        (-0.1, 0.70, "cannot tell", "independent"),
         (-0.1, 0.61, "wins", "independent"),
     ],
 )
@@ -111,6 +112,18 @@ def test_the_classifier_has_to_agree(study, said, score, auc, outcome, use):
     assert (row.outcome, row.use) == (outcome, use)
     assert row.classifier_auc == pytest.approx(0.6 if use == "student" else auc)
     assert ("disagree" in row.next_step) == (outcome == "cannot tell")
+
+
+def test_a_run_that_is_far_behind_is_never_the_one_to_start_with(study, said):
+    study.run("ot", "ot", 0.6 * JITTER, auc=[1.0] * 5)
+    study.run("plain", "plain", 1.2 * JITTER, auc=[0.98] * 5)
+    study.run("student", "student", 1.5 * JITTER, auc=[0.96] * 5)
+    assert (said().outcome, said().use) == ("cannot tell", "ot")
+
+
+def test_among_equals_pairing_a_batch_is_simpler_than_any_other_addition(study, said):
+    study.run("shortcut", "shortcut", 0.1 * JITTER).run("ot(batch=256)", "ot", 0.105 * JITTER)
+    assert (said().outcome, said().use) == ("equally good", "ot(batch=256)")
 
 
 def test_on_real_data_the_classifiers_own_error_counts(study, said):

@@ -18,6 +18,8 @@ from reflowbench.verdicts.runs import Case, Run
 ENOUGH_SEEDS, MOST_SEEDS, MORE_COMPUTE = 3, 100, 4
 # This flag is about a solve. Every other one says that the network does not fit.
 OF_THE_SOLVE = {"unconverged"}
+# Nor does one fit whose AUC stays above this share of the way from the real rows' own to 1.
+TOLD_APART = 0.5
 STAND_IN = "These results predate the score, so {} stands in for it."
 
 
@@ -160,7 +162,7 @@ def provisional(verdict: Verdict) -> list[str]:
         f"it rests on {count(verdict.seeds, 'seed')}": verdict.seeds < ENOUGH_SEEDS,
         "the study is unfinished": case.study_unfinished,
         f"seeds of {listed(failed)} failed": failed,
-        "no network fits: every run is flagged": _none_fits(verdict),
+        "no network fits": _none_fits(verdict),
         "the luck of the held-out rows was not measured": lacks_folds,
     }
     return [reason for reason, holds in reasons.items() if holds]
@@ -190,7 +192,7 @@ def to_settle(verdict: Verdict, origin: Origin) -> str:
         return "They copy their training rows, and need more rows of data." * copies
     if _none_fits(verdict):
         longer = more(MORE_COMPUTE, f"--steps {MORE_COMPUTE * max(r.steps for r in verdict.runs)}")
-        return f"Train for longer, as with {longer}. If the flags stay, widen the network."
+        return f"Train for longer, as with {longer}. If none fits then, widen the network."
     if verdict.outcome is not Outcome.CANNOT_TELL:
         return ""
     if len({frozenset(run.devices) for run in verdict.runs}) > 1:
@@ -240,7 +242,14 @@ def _judges(verdict: Verdict) -> tuple[str, str]:
 
 
 def _none_fits(verdict: Verdict) -> bool:
-    return not verdict.is_barred and all(set(run.flags) - OF_THE_SOLVE for run in verdict.runs)
+    floor = verdict.case.level(CLASSIFIER, "floor")
+
+    def misfits(run: Run) -> bool:
+        aucs = [found.mean for (judge, _), found in run.marks.items() if judge == CLASSIFIER]
+        told_apart = min(aucs, default=0) > floor + TOLD_APART * (1 - floor)
+        return told_apart or bool(set(run.flags) - OF_THE_SOLVE)
+
+    return not verdict.is_barred and all(map(misfits, verdict.runs))
 
 
 def _with_flags(case: Case, runs: Iterable[Run]) -> str:

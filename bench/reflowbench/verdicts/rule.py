@@ -137,7 +137,7 @@ class Verdict:
 
     @cached_property
     def use(self) -> Run:
-        """The cheapest that will do, or else the best score that the second judge lets stand."""
+        """The cheapest that will do, or else the one that its harsher judge puts least behind."""
         if self.good:
             runs = self.winners or self.good
             if self.case.is_course:
@@ -145,14 +145,17 @@ class Verdict:
                 runs = [run for run in runs if run.by_seed("straightness")] or runs
             return min(runs, key=lambda run: (run.price, self.score(run)))
 
-        def is_rejected(run: Run) -> bool:
-            second = self.margins.keys() - {self.case.judge}
-            return any(self.beats(other, run, judge) for judge in second for other in self.runs)
+        def margins_behind(run: Run) -> float:
+            return max(
+                (self.score(run, judge) - self.score(other, judge)) / margin
+                for judge, margin in self.margins.items()
+                for other in self.runs
+            )
 
         # On a time course, the score has a say only among the runs that W1 cannot tell apart.
         limit = self.score(self.leader) + self.margin if self.case.is_course else math.inf
         near = [run for run in self.runs if self.score(run) <= limit]
-        return min(near, key=lambda run: (is_rejected(run), self.score(run)))
+        return min(near, key=margins_behind)
 
     @cached_property
     def is_barred(self) -> bool:

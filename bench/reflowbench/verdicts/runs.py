@@ -132,10 +132,10 @@ class Run:
         return ["failed"] * bool(self.failed) + self.flags
 
     @cached_property
-    def complexity(self) -> tuple[int, int, int]:
-        """Runs in order of how much there is to them."""
+    def complexity(self) -> tuple[int, int, float]:
+        """Runs in order of how much there is to them. Pairing a batch is the least addition."""
         parts = 0 if self.approach == INDEPENDENT else 1 + self.approach.count(" + ")
-        return self.round, parts, self.batch or 0
+        return self.round, parts, self.batch or math.inf
 
     @property
     def price(self) -> tuple[float, ...]:
