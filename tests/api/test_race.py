@@ -1,5 +1,6 @@
 import signal
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -27,17 +28,18 @@ def wait_for_rungs(folder, process, count):
 
 
 def test_a_race_can_be_stopped_or_killed_and_its_manifest_repeats_it(
-    table, cli, tmp_path, numbers, run_here
+    table, cli, tmp_path, numbers, run_here, monkeypatch
 ):
-    folder, command = tmp_path / "results/rows", ("compare", table, "--budget", "4min")
-    process = cli(*command, wait=False)
+    folder = tmp_path / "results/rows"
+    process = cli("compare", table, "--budget", "4min", wait=False)
     wait_for_rungs(folder, process, 1)
     process.kill()
     process.communicate()
     assert rb.verdict(folder)["nfe"].tolist() == [1, 2, 4, 32]
     stored = {path: path.stat().st_mtime_ns for path in folder.glob("store/weights/*")}
 
-    process = cli(*command, wait=False)
+    # With so much time, the second rung is not the last on any machine.
+    process = cli("compare", table, "--budget", "1h", wait=False)
     wait_for_rungs(folder, process, 2)
     process.send_signal(signal.SIGINT)
     said = " ".join(process.communicate()[0].split())
@@ -50,6 +52,13 @@ def test_a_race_can_be_stopped_or_killed_and_its_manifest_repeats_it(
     assert (verdicts["steps"] > 250).all()
     assert verdicts["held_since"].notna().all()
     assert not verdicts["provisional"].str.contains("unfinished").any()
+
+    # A budget that is spent leads straight to the end, where Ctrl-C may come too.
+    summary = Mock(side_effect=[KeyboardInterrupt, None])
+    monkeypatch.setattr("reflowbench.api.compare.print_summary", summary)
+    monkeypatch.chdir(tmp_path)
+    rb.compare(table, budget=30)
+    assert summary.call_count == 2
 
     again = run_here(tmp_path / "again", folder / "manifest.json", methods="independent", seeds=1)
     first = read_results(folder).metrics.query("method == 'independent' and seed == 0")
