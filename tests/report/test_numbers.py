@@ -187,3 +187,19 @@ def test_the_toy_flow_of_a_translation_is_exact_in_one_step():
     state, landed = explorer.describe(x0, x0 + np.array([3, 4]))
     assert (state["cost"], state["crossings"], state["error"]) == (25, 0, 0)
     np.testing.assert_allclose(landed - x0, [[3, 4]] * 20)
+
+
+def test_sweeps_and_rivals_are_shown_at_one_budget(study):
+    for dim, steps in ((2, 100), (4, 100), (4, 400)):
+        for method, score in (("independent", 0.1), ("ot", 1 - steps / 1000)):
+            where = {"dim": dim, "steps": steps, "budget": steps / 5, "seconds": steps / 5}
+            study.run(
+                method, method, [score] * 3, values=lambda _, s=steps: {"straightness": s}, **where
+            )
+    judged = judge(study.results())
+    _, several = judged
+    chart = sweeps.against_dimension(list(judged), {})
+    (line,) = (panel.lines["ot"] for panel in chart.panels if panel.lines)
+    assert [dim * y.mean for dim, y in line.items()] == [100, 100]
+    assert "nearest 100 steps" in chart.caption
+    assert [run.steps for run in featured(several, judged[several], {}).values()] == [100, 100]

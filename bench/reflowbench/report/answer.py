@@ -75,7 +75,8 @@ def answer(case: Case, verdicts: list[Verdict], origin: Origin) -> Answer:
     scale = f"Lower scores are better: the floor is {number(case.floor, 2)}"
     scale += f", and a fitted Gaussian has {number(case.gaussian)}" * (case.gaussian < math.inf)
     scale = course.scale(case) if case.is_course else scale
-    scale += f". The budget is {seconds(case.budget)} of compute." if case.budget else "."
+    budget = "largest budget" if case.has_several_budgets else "budget"
+    scale += f". The {budget} is {seconds(case.budget)} of compute." if case.budget else "."
     notes = (shared if verdicts else _unjudged(case, origin)) + between_times(case)
     notes += race.notes(origin.manifest)
     if stand_in := origin.manifest.get("score_is"):

@@ -1,7 +1,7 @@
 """A coupling at each batch size, beside one round of training on plain flow matching's pairs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from reflowbench.core.terms import CHOSEN, INDEPENDENT, OWN, SCORE, UNEARNED
@@ -65,6 +65,12 @@ def find_matches(case: Case) -> Iterator[Match]:
             }
             if max(gaps, default=1) > 1:
                 yield Match(case, criterion, student, ladder, gaps)
+
+
+def which_budget(cases: Iterable[Case]) -> str:
+    """What a caption has to add if it takes one run of a method that has several."""
+    usual = next((case.usual_steps for case in cases if case.has_several_budgets), None)
+    return f" Of a method's budgets, it takes that nearest {usual:,} steps." if usual else ""
 
 
 def sides(matches: list[Match]) -> tuple[str, str]:

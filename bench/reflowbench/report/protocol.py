@@ -81,10 +81,11 @@ def _parted(every: list[Settings]) -> tuple[Settings, list[Settings]]:
 
 def _data(case: Case, training: Settings, evaluation: Settings) -> str:
     rows = _listed(f"{n} {part}" for part, n in (case.about.get("rows") or {}).items())
+    most = "up to " * case.has_several_budgets
     facts = (
         case.about.get("units"),
         rows and f"rows: {rows.replace('heldout', 'held out')}",
-        f"{seconds(case.budget)} of counted compute" if case.budget else _equal_steps(case),
+        f"{most}{seconds(case.budget)} of counted compute" if case.budget else _equal_steps(case),
         _settings(training),
         evaluation and f"evaluation: {_settings(evaluation)}",
     )

@@ -40,15 +40,20 @@ def label(case: Case, run: Run, names: Names) -> str:
 
 
 def featured(case: Case, verdicts: list[Verdict], names: Names) -> Shown:
-    """Those asked for. By default the user's, each run to use, and every other method's best."""
+    """Those asked for. By default the user's, each run to use, and every other method's best.
+
+    Where it can be, that best is of the same budget as a run to use.
+    """
     if names:
         runs = [run for method in names for run in case.runs if run.method == method]
     else:
         used = {verdict.use for verdict in verdicts}
         used |= {run for run in case.runs if run.method in case.user_methods}
+        budgets = {verdict.use.steps for verdict in verdicts}
         best: dict[tuple[str, str], Run] = {}
         for run in sorted(
-            case.contenders or case.runs, key=lambda r: (r not in used, _ranks(case, r))
+            case.contenders or case.runs,
+            key=lambda r: (r not in used, r.steps not in budgets, _ranks(case, r)),
         ):
             best.setdefault((run.approach, run.family), run)
         runs = [run for run in case.runs if run in used or run in best.values()]

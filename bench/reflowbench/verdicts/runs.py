@@ -153,7 +153,8 @@ class Run:
 class Case:
     """`about` is the data set's entry in the manifest; `lost` names methods that only failed.
 
-    `user_methods` are those that the user added to a comparison.
+    `user_methods` are those that the user added to a comparison, and `usual_steps` is the budget
+    that most runs of the whole study have.
     """
 
     dataset: str
@@ -165,6 +166,7 @@ class Case:
     study_unfinished: bool
     user_methods: Sequence[str] = ()
     is_race: bool = False
+    usual_steps: int = 0
 
     @property
     def title(self) -> str:
@@ -179,12 +181,14 @@ class Case:
         """The largest compute budget, or None if the runs had equal steps instead."""
         return max((r.budget for r in self.contenders if not math.isnan(r.budget)), default=None)
 
+    @property
+    def has_several_budgets(self) -> bool:
+        return len({run.steps for run in self.contenders}) > 1
+
     @cached_property
     def main_runs(self) -> list[Run]:
-        """One run a method, at or nearest the steps that most methods share."""
-        shared = Counter(run.steps for run in self.contenders or self.runs)
-        usual = max(shared, key=lambda steps: (shared[steps], steps))
-        nearest_last = sorted(self.runs, key=lambda run: -abs(run.steps - usual))
+        """One run a method, at or nearest the usual budget, so that cases can be compared."""
+        nearest_last = sorted(self.runs, key=lambda run: -abs(run.steps - self.usual_steps))
         chosen = {run.method: run for run in nearest_last}
         return [run for run in self.runs if chosen[run.method] is run]
 
@@ -257,6 +261,7 @@ def gather(results: Results) -> list[Case]:
     about = {(data["dataset"], data["dim"]): data for data in results.manifest.get("datasets", [])}
     names = list(dict.fromkeys(where[0] for where in [*about, *cases]))
     unfinished = cells_pending(results) > 0
+    budgets = Counter(run.steps for run in runs.values() if not run.is_reference)
     return [
         Case(
             *where,
@@ -266,6 +271,7 @@ def gather(results: Results) -> list[Case]:
             unfinished,
             results.manifest.get("user_methods", ()),
             "race" in results.manifest,
+            max(budgets, key=lambda steps: (budgets[steps], steps), default=0),
         )
         for where in sorted(cases, key=lambda where: (names.index(where[0]), where[1]))
     ]

@@ -12,7 +12,7 @@ from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import brief, set_ticks
 from reflowbench.report.figures.sheet import PAGE, Box, Sheet, shorten, widest
 from reflowbench.report.figures.style import GREY, Look, Looks, colours
-from reflowbench.report.match import CRITERIA, Match, match_title, sides
+from reflowbench.report.match import CRITERIA, Match, match_title, sides, which_budget
 from reflowbench.report.selection import Names, label
 from reflowbench.report.wording import caveats, sampler
 from reflowbench.report.words import count
@@ -85,7 +85,7 @@ def matching_batches(every: Sequence[Match]) -> Figure | None:
         "The two methods' scores at each batch, each under its chosen sampler. "
         "Batch 1 is random pairing, and 1k is 1,024. A strong colour is a lead beyond its paired "
         "95% interval over seeds. A blank was not run, diverged or is barred by a flag."
-    )
+    ) + which_budget(cases)
     return sheet.finish("headline", match_title(matches), caption)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from reflowbench.report.figures.chart import Chart, Panel, Points, Scale
 from reflowbench.report.figures.style import GREY, INK, OTHERS, Look, run_looks
-from reflowbench.report.match import batch_ladder, is_pairing_alone
+from reflowbench.report.match import batch_ladder, is_pairing_alone, which_budget
 from reflowbench.report.selection import Names, Shown
 from reflowbench.report.words import GEOMETRY, GEOMETRY_MEANS, listed, name
 from reflowbench.verdicts.estimates import Estimate, ratio
@@ -24,6 +24,7 @@ def against_batch(cases: Sequence[Case]) -> Chart:
     panels = [Panel(c.title, "batch", "relative", _relative(x)) for c, x in ladders.items()]
     families = [ladder[max(ladder)].family for ladder in ladders.values()]
     caption = f"Under {listed(families)}; batch 1 is random pairing. {RELATIVE}"
+    caption += which_budget(ladders)
     return Chart("batch", "What a larger batch does to the flow", caption, panels, QUANTITIES)
 
 
@@ -37,6 +38,7 @@ def against_round(cases: Sequence[Case]) -> Chart:
     ]
     students = listed(chain[max(chain)].family for chain in chains.values())
     caption = f"Down the longest line of students; the leftmost is their teacher. {RELATIVE}"
+    caption += which_budget(chains)
     title = f"What each round of {students} does to the flow"
     return Chart("round", title, caption, panels, QUANTITIES)
 
@@ -63,6 +65,7 @@ def against_dimension(cases: Sequence[Case], names: Names) -> Chart:
         f"Where lines meet, the method has stopped making a difference. {GEOMETRY_MEANS} In more "
         "than a few dimensions V is an upper bound."
     ) + " Each approach is shown by its run at the most dimensions and largest batch." * (not names)
+    caption += which_budget(cases)
     looks = run_looks(cases, [shown])
     return Chart("dimension", "The flow against dimension", caption, panels, looks)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from reflowbench.core.terms import CLASSIFIER
 from reflowbench.report import wording
 from reflowbench.report.document import Row, Table, table
-from reflowbench.report.match import Match, match_title
+from reflowbench.report.match import Match, match_title, which_budget
 from reflowbench.report.tables.rows import about
 from reflowbench.report.words import JUDGES, number
 from reflowbench.verdicts.rule import Verdict
@@ -69,6 +69,7 @@ def match_table(matches: list[Match]) -> Table | None:
         for match in matches
     )
     caption = "Batch 1 is random pairing. Where no batch matches, the coupling is the largest."
+    caption += which_budget(match.case for match in matches)
     return table("headline", match_title(matches), caption, rows)
 
 
