@@ -4,10 +4,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c constraints.txt
 READY := .venv/.installed
 OUT = results/$(basename $(notdir $(STUDY)))
+UNPACKED = $(basename $(wildcard $(OUT)/metrics.csv.gz))
 
 # What a study needs beyond the package.
 cifar10_NEEDS := .venv/.with-diffusers
-full_NEEDS := results/full/metrics.csv
 
 .PHONY: setup bench report test test-oldest test-slow lint perf
 .NOTPARALLEL:
@@ -30,16 +30,16 @@ $(READY): pyproject.toml constraints.txt
 	$(INSTALL) --no-deps torchcfm flow_matching
 	touch $@
 
-# The large study's table is tracked packed. Once it is unpacked, or the study has run, it stays.
-results/full/metrics.csv:
+# A stored study's table is tracked packed. Once it is unpacked, or the study has run, it stays.
+results/%/metrics.csv:
 	gzip -dk $@.gz
 
 # Status 1 means that some cells failed: the report lists them, and make fails after writing it.
-bench: $(READY) $($(STUDY)_NEEDS)
+bench: $(READY) $(UNPACKED) $($(STUDY)_NEEDS)
 	$(BIN)/reflowbench run '$(STUDY)' --out '$(OUT)'; status=$$?; \
 	if [ $$status -le 1 ]; then $(BIN)/reflowbench report '$(OUT)' || exit; fi; exit $$status
 
-report: $(READY) $(filter results/%,$($(STUDY)_NEEDS))
+report: $(READY) $(UNPACKED)
 	$(BIN)/reflowbench report '$(OUT)'
 
 # Two workers with a thread pool each would fight over the cores.
