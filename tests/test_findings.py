@@ -1,25 +1,27 @@
 """Every number of the findings, worked out again from the stored tables."""
 
 import gzip
-import json
 import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
 from reflowbench.report.figures.style import HUES, colours
+from reflowbench.results.format import CELL
 from reflowbench.results.reader import read_results
-from reflowbench.verdicts.rule import decide, judge
+from reflowbench.verdicts.rule import Outcome, decide, judge
 
 ROOT = Path(__file__).parents[1]
 PAGE, README = ROOT / "docs/findings.md", ROOT / "README.md"
-CALLS = (1, 2, 4, 32)
+CALLS, STUDIES = (1, 2, 4, 32), ("full", "images")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
     PLAIN: "plain",
@@ -51,14 +53,20 @@ def answer(verdict):
     return f"{name}{'' if verdict.decided else ' (?)'} {verdict.score(verdict.use):z.2f}"
 
 
+@cache
+def stored(study):
+    """As it is tracked, whatever has been unpacked or run in this checkout."""
+    with TemporaryDirectory() as folder:
+        for name in ("manifest.json", "curves.csv", "datasets.csv", "pictures.npz"):
+            shutil.copy(ROOT / "results" / study / name, folder)
+        packed = (ROOT / "results" / study / "metrics.csv.gz").read_bytes()
+        Path(folder, "metrics.csv").write_bytes(gzip.decompress(packed))
+        return read_results(folder)
+
+
 @pytest.fixture(scope="module")
-def full(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("full")
-    for name in ("manifest.json", "curves.csv", "datasets.csv", "pictures.npz"):
-        shutil.copy(ROOT / "results/full" / name, folder)
-    packed = (ROOT / "results/full/metrics.csv.gz").read_bytes()
-    (folder / "metrics.csv").write_bytes(gzip.decompress(packed))
-    return read_results(folder)
+def full():
+    return stored("full")
 
 
 @pytest.fixture(scope="module")
@@ -87,24 +95,27 @@ def means(full, usual):
     return of
 
 
-def test_the_study_is_whole_and_mostly_decides_without_flagged_runs(full, judged):
-    verdicts = [verdict for own in judged.values() for verdict in own]
-    cells = full.metrics.drop_duplicates(["dataset", "dim", "training", "method", "steps", "seed"])
-    undecided = sum(not verdict.decided for verdict in verdicts)
-    assert not full.manifest["failures"]
-    assert len(cells) == full.manifest["cells"]
-    assert undecided <= len(verdicts) / 5
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_study_is_whole_and_mostly_decides_without_flagged_runs(study):
+    results = stored(study)
+    verdicts = [verdict for own in judge(results).values() for verdict in own]
+    assert not results.manifest["failures"]
+    assert len(results.metrics.drop_duplicates(list(CELL))) == results.manifest["cells"]
+    assert sum(v.outcome is Outcome.CANNOT_TELL for v in verdicts) <= len(verdicts) / 5
     assert not any(verdict.use.flags for verdict in verdicts if verdict.decided)
-    says(
-        f"{len(cells)} flows from {cells['seed'].nunique()} seeds",
-        f"{undecided} of its {len(verdicts)} verdicts cannot tell",
-    )
 
 
-def test_the_studies_of_the_findings_come_from_one_commit():
-    manifests = [ROOT / "results" / name / "manifest.json" for name in ("full", "images")]
-    (commit,) = {json.loads(path.read_text())["commit"] for path in manifests}
+def test_the_studies_come_from_one_commit():
+    (commit,) = {stored(study).manifest["commit"] for study in STUDIES}
     says(f"`{commit}`", page=ROOT / "results/README.md")
+
+
+def test_the_size_of_the_study(full, judged):
+    decided = [verdict.decided for own in judged.values() for verdict in own]
+    says(
+        f"{full.manifest['cells']} flows from {full.metrics['seed'].nunique()} seeds",
+        f"{decided.count(False)} of its {len(decided)} verdicts cannot tell",
+    )
 
 
 def test_what_to_train(usual):
@@ -210,6 +221,18 @@ def test_what_more_compute_buys_at_one_call(full):
         f"by {fall[PLAIN]:.0%} for plain flow matching, {fall[OT]:.0%} for OT, "
         f"{fall[REFLOW]:.0%} for reflow and {fall['distil']:.0%} for distillation"
     )
+
+
+def test_the_findings_on_pictures():
+    ((case, verdicts),) = judge(stored("images")).items()
+    page = ROOT / "docs/images.md"
+    for run in case.runs:
+        cells = (
+            ("**{:.2f}**" if run is v.use else "{:.2f}").format(v.score(run)) for v in verdicts
+        )
+        says(row(f"`{run.method}`", *cells), page=page)
+        flagged = ((seed, flag) for seed, flags in run.raised.items() for flag in flags)
+        says(*(f"`{run.method}` seed {seed} (`{flag}`)" for seed, flag in flagged), page=page)
 
 
 def test_the_main_rivals_have_the_clearest_colours_among_many_approaches(judged):

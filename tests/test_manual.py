@@ -148,21 +148,6 @@ def test_the_table_of_the_ideas_has_the_closed_forms():
     assert np.ravel(stated).astype(float) == pytest.approx(expected, abs=0.005)
 
 
-def test_the_findings_on_pictures_are_those_of_the_stored_study():
-    folder, calls = ROOT / "results/images", (1, 2, 4, 32)
-    table = pd.read_csv(folder / "metrics.csv").query("metric == 'score' and solver == 'chosen'")
-    scores, use = table.groupby(["method", "nfe"])["value"].mean(), rb.verdict(folder)
-    chosen, page = set(zip(use["use"], use["nfe"], strict=True)), ROOT / "docs/images.md"
-    for method in table["method"].unique():
-        cells = (("**{:.2f}**" if (method, n) in chosen else "{:.2f}") for n in calls)
-        row = " | ".join(cells).format(*(scores[method, n] for n in calls))
-        assert f"| `{method}` | {row} |" in page.read_text()
-    flagged = table.drop_duplicates(["method", "seed"]).dropna(subset="flags")
-    assert flagged["method"].is_unique
-    for method, seed, flags in flagged[["method", "seed", "flags"]].to_numpy():
-        assert f"`{method}` seed {seed} (`{flags}`)" in page.read_text()
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -25,7 +25,7 @@ RIVALS = {
 }
 NAMES = RIVALS | {f"exact_ot(batch={n})": f"OT {n}" for n in (16, 4096)}
 NAMES |= {"reflow(rounds=2)": "reflow twice"}
-COLOURS = dict(zip(NAMES.values(), [*HUES[:4], HUES[5], HUES[6], HUES[4], HUES[7]], strict=True))
+COLOURS = dict(zip(NAMES.values(), [HUES[i] for i in (0, 1, 3, 2, 5, 6, 4, 7)], strict=True))
 MARKERS = dict(zip(NAMES.values(), "osD^pv<>", strict=True))
 MAIN = list(RIVALS.values())[:4]
 GEOMETRY = {"transport_cost": "C", "straightness": "S", "target_variance": "V"}
