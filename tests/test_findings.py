@@ -20,8 +20,9 @@ from reflowbench.results.reader import read_results
 from reflowbench.verdicts.rule import Outcome, decide, judge
 
 ROOT = Path(__file__).parents[1]
-PAGE, README = ROOT / "docs/findings.md", ROOT / "README.md"
-CALLS, STUDIES = (1, 2, 4, 32), ("full", "images")
+PAGE, ACCURACY, README = ROOT / "docs/findings.md", ROOT / "docs/accuracy.md", ROOT / "README.md"
+GEOMETRY = ["transport_cost", "straightness", "target_variance"]
+CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
     PLAIN: "plain",
@@ -165,8 +166,7 @@ def test_the_gain_that_a_good_sampler_leaves(usual, means):
 
 def test_how_the_three_numbers_move(means):
     cost, bending, variance = (
-        (table := means(metric)).div(table[PLAIN], axis=0)
-        for metric in ("transport_cost", "straightness", "target_variance")
+        (table := means(metric)).div(table[PLAIN], axis=0) for metric in GEOMETRY
     )
     for method in ("exact_ot(batch=16)", OT, "exact_ot(batch=4096)", REFLOW, "reflow(rounds=2)"):
         places = [(("mixture", dim), method) for dim in (2, 8, 32, 128, 512)]
@@ -182,9 +182,7 @@ def test_how_the_three_numbers_move(means):
 def test_which_number_predicts_the_score(means):
     flows = [m for m in means("straightness") if not re.match("mean_flow|shortcut", m)]
     couplings = [m for m in flows if not m.startswith("reflow")]
-    for letter, metric in zip(
-        "CSV", ("transport_cost", "straightness", "target_variance"), strict=True
-    ):
+    for letter, metric in zip("CSV", GEOMETRY, strict=True):
         values, cells = means(metric), []
         values = values[values[flows].count(axis=1) >= 6]
         for methods in (flows, couplings):
@@ -233,6 +231,23 @@ def test_the_findings_on_pictures():
         says(row(f"`{run.method}`", *cells), page=page)
         flagged = ((seed, flag) for seed, flags in run.raised.items() for flag in flags)
         says(*(f"`{run.method}` seed {seed} (`{flag}`)" for seed, flag in flagged), page=page)
+
+
+def test_learned_over_ideal():
+    table = stored("accuracy").metrics
+    means = table.pivot_table("value", ["method", "dataset", "dim"], "metric")[GEOMETRY]
+    ratios = means.loc[PLAIN] / means.loc["ideal"]
+    entries = ratios.map("{:.3f}".format).agg(" / ".join, axis=1)
+    for dataset, own in entries.groupby("dataset"):
+        rows = [[*own]] if len(own) == 5 else [[dim, entry] for (_, dim), entry in own.items()]
+        says(*(row(f"`{dataset}`", *cells) for cells in rows), page=ACCURACY)
+    near = (ratios - 1).abs().max(axis=1) < 0.03
+    says(f"within 3% of their ideal values on {near.sum()} of {len(near)}", page=README)
+
+    cost = means["transport_cost"].xs(("gaussian(covariance=rotated)", 2), level=("dataset", "dim"))
+    rounds = ", ".join(f"{cost[f'reflow(rounds={n})']:.2f}" for n in (1, 2, 3))
+    ot, ideal = (f"{cost[method]:.2f}" for method in ("exact_ot(batch=1024)", "ideal"))
+    says(row(rounds), row(ot), f"itself reads {ideal}", page=ACCURACY)
 
 
 def test_the_main_rivals_have_the_clearest_colours_among_many_approaches(judged):
