@@ -19,6 +19,11 @@ def table(tmp_path):
     return "rows.npy"
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores it, and hands that on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def wait_for_rungs(folder, process, count):
     while not (folder / "manifest.json").exists() or (
         len(read_manifest(folder)["race"]["rungs"]) < count
@@ -39,7 +44,7 @@ def test_a_race_can_be_stopped_or_killed_and_its_manifest_repeats_it(
     stored = {path: path.stat().st_mtime_ns for path in folder.glob("store/weights/*")}
 
     # With so much time, the second rung is not the last on any machine.
-    process = cli("compare", table, "--budget", "1h", wait=False)
+    process = cli("compare", table, "--budget", "20min", wait=False, preexec_fn=heed_ctrl_c)
     wait_for_rungs(folder, process, 2)
     process.send_signal(signal.SIGINT)
     said = " ".join(process.communicate()[0].split())
