@@ -22,7 +22,7 @@ from reflowbench.verdicts.rule import Outcome, decide, judge
 ROOT = Path(__file__).parents[1]
 PAGE, ACCURACY, README = ROOT / "docs/findings.md", ROOT / "docs/accuracy.md", ROOT / "README.md"
 GEOMETRY = ["transport_cost", "straightness", "target_variance"]
-CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy")
+CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy", "posteriors")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
     PLAIN: "plain",
@@ -231,6 +231,12 @@ def test_the_findings_on_pictures():
         says(row(f"`{run.method}`", *cells), page=page)
         flagged = ((seed, flag) for seed, flags in run.raised.items() for flag in flags)
         says(*(f"`{run.method}` seed {seed} (`{flag}`)" for seed, flag in flagged), page=page)
+
+
+def test_the_findings_on_posteriors():
+    for case, verdicts in judge(stored("posteriors")).items():
+        cells = (f"`{v.use.approach}` {v.score(v.use, 'classifier_auc'):.2f}" for v in verdicts)
+        says(row(f"`{case.dataset}`", *cells), page=ROOT / "docs/tables.md")
 
 
 def test_learned_over_ideal():
