@@ -6,13 +6,14 @@ from matplotlib.figure import Figure
 
 from reflowbench.errors import InputError
 from reflowbench.report import explorer
-from reflowbench.report.answer import between_times
+from reflowbench.report.answer import answer, between_times
 from reflowbench.report.document import show
 from reflowbench.report.figures import sweeps, views
 from reflowbench.report.figures.scales import fit_scale
 from reflowbench.report.match import find_matches
 from reflowbench.report.selection import featured, names_asked, remarks
 from reflowbench.report.tables import flows, sampling
+from reflowbench.report.wording import Origin
 from reflowbench.report.words import number
 from reflowbench.verdicts.estimates import Estimate, estimate
 from reflowbench.verdicts.rule import judge
@@ -202,4 +203,5 @@ def test_sweeps_and_rivals_are_shown_at_one_budget(study):
     (line,) = (panel.lines["ot"] for panel in chart.panels if panel.lines)
     assert [dim * y.mean for dim, y in line.items()] == [100, 100]
     assert "nearest 100 steps" in chart.caption
+    assert "largest budget is 80 s" in answer(several, [], Origin("here", {})).scale
     assert [run.steps for run in featured(several, judged[several], {}).values()] == [100, 100]
