@@ -15,13 +15,13 @@ import pytest
 from scipy.stats import spearmanr
 
 from reflowbench.report.figures.style import HUES, colours
+from reflowbench.report.words import GEOMETRY
 from reflowbench.results.format import CELL
 from reflowbench.results.reader import read_results
 from reflowbench.verdicts.rule import Outcome, decide, judge
 
 ROOT = Path(__file__).parents[1]
 PAGE, ACCURACY, README = ROOT / "docs/findings.md", ROOT / "docs/accuracy.md", ROOT / "README.md"
-GEOMETRY = ["transport_cost", "straightness", "target_variance"]
 CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy", "posteriors")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
@@ -113,6 +113,7 @@ def test_the_studies_come_from_one_commit():
 
 def test_the_size_of_the_study(full, judged):
     decided = [verdict.decided for own in judged.values() for verdict in own]
+    assert decided.count(False) <= len(decided) / 5
     says(
         f"{full.manifest['cells']} flows from {full.metrics['seed'].nunique()} seeds",
         f"{decided.count(False)} of its {len(decided)} verdicts cannot tell",
@@ -229,6 +230,7 @@ def test_the_findings_on_pictures():
             ("**{:.2f}**" if run is v.use else "{:.2f}").format(v.score(run)) for v in verdicts
         )
         says(row(f"`{run.method}`", *cells), page=page)
+        assert sum(map(bool, run.raised.values())) <= 1
         flagged = ((seed, flag) for seed, flags in run.raised.items() for flag in flags)
         says(*(f"`{run.method}` seed {seed} (`{flag}`)" for seed, flag in flagged), page=page)
 
@@ -241,7 +243,7 @@ def test_the_findings_on_posteriors():
 
 def test_learned_over_ideal():
     table = stored("accuracy").metrics
-    means = table.pivot_table("value", ["method", "dataset", "dim"], "metric")[GEOMETRY]
+    means = table.pivot_table("value", ["method", "dataset", "dim"], "metric")[[*GEOMETRY]]
     ratios = means.loc[PLAIN] / means.loc["ideal"]
     entries = ratios.map("{:.3f}".format).agg(" / ".join, axis=1)
     for dataset, own in entries.groupby("dataset"):
