@@ -261,7 +261,8 @@ def test_learned_over_ideal():
 def test_the_main_rivals_have_the_clearest_colours_among_many_approaches(judged):
     given = colours(judged)
     assert len(given) > len(HUES)
-    assert {given[name] for name in (PLAIN, "exact_ot", "reflow", "distil")} == set(HUES[:4])
+    assert {given.pop(name) for name in (PLAIN, "exact_ot", "reflow", "distil")} == set(HUES[:4])
+    assert not set(given.values()) & set(HUES[:4])
 
 
 def test_the_script_draws_the_figures_that_the_findings_show(tmp_path):

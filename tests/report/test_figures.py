@@ -11,9 +11,10 @@ from PIL import Image
 
 from reflowbench.report.figures import overview
 from reflowbench.report.figures.pictures import pictures
-from reflowbench.report.figures.sheet import theme
+from reflowbench.report.figures.sheet import Sheet, theme
 from reflowbench.report.match import find_matches
 from reflowbench.results.reader import read_results
+from reflowbench.verdicts.rule import judge
 from reflowbench.verdicts.runs import gather
 
 
@@ -74,3 +75,15 @@ def test_the_headline_colours_each_batch_by_who_is_ahead(headline):
 def test_the_headline_names_every_batch(headline):
     text = subprocess.run(["pdftotext", "-", "-"], input=headline.pdf, capture_output=True).stdout
     assert {"4", "16", "64", "256", "1k", "4k", "16k", "64k"} <= set(text.decode().split())
+
+
+def test_a_long_grid_of_verdicts_keeps_its_words_whole_and_legible(study, monkeypatch):
+    for dim in range(1, 21):
+        study.run("plain", "plain", [3, 3.1], dataset="a name that takes up all the room", dim=dim)
+    drawn = []
+    monkeypatch.setattr(Sheet, "finish", lambda sheet, *_: sheet.drawing.axes[0].texts)
+    with theme():
+        for texts in overview.verdict_grids(judge(study.results()), {}):
+            drawn += texts
+    assert sum(text.get_text() == "does not beat a Gaussian *" for text in drawn) == 20 * 4
+    assert min(text.get_size() for text in drawn) >= 5

@@ -101,7 +101,7 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
         ],
     }
     sections += [_section(title, title.lower(), blocks) for title, blocks in rest.items()]
-    exports = [standings.verdict_table(verdicts), *by_case, overview.verdict_grid(judged, names)]
+    exports = [standings.verdict_table(verdicts), *by_case, *overview.verdict_grids(judged, names)]
     title = "What to train, and how to sample it" if verdicts else "Measurements"
     title += f": {manifest['name']}" if manifest.get("name") else ""
     return Document(title, [s for s in sections if s.blocks], list(filter(None, exports)))

@@ -65,6 +65,8 @@ class Chart:
     panels: list[Panel]
     looks: Looks = field(default_factory=dict)
     shares_y: bool = False
+    # The panels in a row, where they come in groups.
+    across: int = 0
 
 
 def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
@@ -75,7 +77,7 @@ def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
         labels = [label for panel in panels for label in panel.series]
         looks = {label: (chart.looks or known)[label] for label in labels}
         looks |= {label: GUIDES[label] for panel in panels for label in panel.heights}
-        across = {4: 2, 5: 3, 6: 3, 9: 3}.get(len(panels), min(len(panels), 4))
+        across = chart.across or {4: 2, 5: 3, 6: 3, 9: 3}.get(len(panels), min(len(panels), 4))
         width = min(PAGE / across, 4.4) - 0.78
         height = min(0.95 * width, 1.9 if len(panels) <= 4 else 1.15)
         box = Box(width, height, left=0.62, right=0.16)
@@ -85,8 +87,7 @@ def draw(chart: Chart, known: Looks) -> Iterator[Figure]:
             alike = [p for p in panels if p.ylabel == panel.ylabel] if chart.shares_y else [panel]
             fit_scale(ax, "y", [y for p in alike for y in p.ys], panel.linear_y, panel.trifle)
             _draw_panel(ax, panel, looks, box)
-        name = chart.name if page == 1 else f"{chart.name}_{page}"
-        yield sheet.finish(name, chart.title + ", continued" * (page > 1), chart.caption)
+        yield sheet.finish(chart.name, chart.title, chart.caption, page)
 
 
 def _draw_panel(ax: Axes, panel: Panel, looks: Looks, box: Box) -> None:

@@ -1,7 +1,8 @@
 """Grids with a row for each case: what to use, and which batches match a student."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import batched
 
 import numpy as np
 import seaborn as sns
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from reflowbench.core.terms import SAMPLING, SCORE
 from reflowbench.report.document import Figure
 from reflowbench.report.figures.scales import brief, set_ticks
-from reflowbench.report.figures.sheet import PAGE, Box, Sheet, shorten, widest
+from reflowbench.report.figures.sheet import FONT, PAGE, Box, Sheet, shorten, widest
 from reflowbench.report.figures.style import GREY, Look, Looks, colours
 from reflowbench.report.match import CRITERIA, Match, match_title, sides, which_budget
 from reflowbench.report.selection import Names, label
@@ -21,15 +22,20 @@ from reflowbench.verdicts.runs import Case
 
 # The colours of a grid, by row and column.
 Tiles = dict[tuple[int, int], str]
-TALLEST = 6.5
+TALLEST, VERDICT_ROW = 6.5, 0.46
 MARKS = {"provisional": "*", "flagged": "!", "unequal compute": "†"}
 # From the student's side to the coupling's. Lightness tells how sure, and hue who is ahead.
 TILES = ("#d55e00", "#f6d3b8", "#bcdaf0", "#0072b2")
 
 
-def verdict_grid(judged: Judged, names: Names) -> Figure | None:
-    if not (cases := [case for case in judged if judged[case]]):
-        return None
+def verdict_grids(judged: Judged, names: Names) -> Iterator[Figure]:
+    """As many as keep their text legible."""
+    pages = batched(filter(judged.get, judged), int(TALLEST / VERDICT_ROW))
+    for page, cases in enumerate(pages, 1):
+        yield _verdict_grid(judged, cases, names, page)
+
+
+def _verdict_grid(judged: Judged, cases: Sequence[Case], names: Names, page: int) -> Figure:
     verdicts = [verdict for case in cases for verdict in judged[case]]
     hues, judged_at = colours(judged), list(SAMPLING.values())
     places = [(cases.index(verdict.case), judged_at.index(verdict.nfe)) for verdict in verdicts]
@@ -39,8 +45,8 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
         tints = sns.blend_palette(["white", colour], 6).as_hex()
         tiles[place] = tints[2 if verdict.outcome is Outcome.WINS else 1]
     columns = [count(nfe, "call") for nfe in judged_at]
-    sheet, (ax,) = _grids(cases, columns, [tiles], 0.46, {}, bottom=0.05)
-    small = min(1, sheet.box.height / len(cases) / 0.42)
+    sheet, (ax,) = _grids(cases, columns, [tiles], VERDICT_ROW, {}, bottom=0.05)
+    room = sheet.box.width / len(judged_at) - 0.06
     for (y, x), verdict in zip(places, verdicts, strict=True):
         run = verdict.use
         use = label(verdict.case, run, names) if run.method in names else verdict.side[run]
@@ -48,16 +54,16 @@ def verdict_grid(judged: Judged, names: Names) -> Figure | None:
         lines = ["no run", ""] if verdict.is_barred else [use, sampled]
         lines.append(" ".join([verdict.outcome, *map(MARKS.__getitem__, caveats(verdict))]))
         for i, text in enumerate(lines):
-            font = {"size": (6 if i else 7) * small, "weight": "normal" if i else "bold"}
-            most = int(sheet.box.width / len(judged_at) / (0.048 if i else 0.062))
-            ax.text(
-                x + 0.5, y + 0.22 + 0.28 * i, shorten(text, most), font, ha="center", va="center"
-            )
+            short = shorten(text, 32 if i else int(room / 0.06))
+            # An outcome with its middle cut could say the opposite, so a long one is set smaller.
+            size = FONT * min(0.8, room / widest([short])) if i and short else 7
+            font = {"size": size, "weight": "normal" if i else "bold"}
+            ax.text(x + 0.5, y + 0.22 + 0.28 * i, short, font, ha="center", va="center")
     ax.tick_params(labeltop=True, labelbottom=False)
     caption = "The method to use, its kind of sampler and the outcome. Grey is no decision."
     marked = dict.fromkeys(caveat for verdict in verdicts for caveat in caveats(verdict))
     caption += "".join(f" {MARKS[caveat]} {caveat.capitalize()}." for caveat in marked)
-    return sheet.finish("verdict", "What to use", caption)
+    return sheet.finish("verdict", "What to use", caption, page)
 
 
 def matching_batches(every: Sequence[Match]) -> Figure | None:

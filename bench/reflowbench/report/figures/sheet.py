@@ -104,7 +104,9 @@ class Sheet:
         x, y = 1 / self.width, 1 / self.height
         return self.drawing.add_axes((left * x, 1 - (top + height) * y, width * x, height * y))
 
-    def finish(self, name: str, title: str, caption: str) -> Figure:
+    def finish(self, name: str, title: str, caption: str, page: int = 1) -> Figure:
+        if page > 1:
+            name, title = f"{name}_{page}", f"{title}, continued"
         texts = self.drawing.findobj(Text)
         if any("[U+" in text.get_text() for text in texts):
             caption += " A character that the font lacks is written as its code, [U+...]."

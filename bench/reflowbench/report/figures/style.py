@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle
 
 from reflowbench.report.selection import Shown
 from reflowbench.verdicts.runs import Case
@@ -33,11 +33,12 @@ OTHERS = list(map(Look, HUES[4:], "vPX<"))
 
 
 def colours(cases: Iterable[Case]) -> dict[str, str]:
-    """By approach. The first hues differ most, and go to those that ran on the most cases."""
+    """By approach. The first hues differ most, and go only to those that ran on the most cases."""
     met = sorted(((run, case) for case in cases for run in case.runs), key=lambda x: x[0].order)
     ran_on = dict.fromkeys((run.approach, case) for run, case in met)
     ranked = Counter(approach for approach, _ in ran_on).most_common()
-    return {approach: hue for (approach, _), hue in zip(ranked, cycle(HUES), strict=False)}
+    hues = chain(HUES, cycle(HUES[4:]))
+    return {approach: hue for (approach, _), hue in zip(ranked, hues, strict=False)}
 
 
 def run_looks(cases: Iterable[Case], every: Iterable[Shown]) -> Looks:

@@ -67,7 +67,8 @@ def against_dimension(cases: Sequence[Case], names: Names) -> Chart:
     ) + " Each approach is shown by its run at the most dimensions and largest batch." * (not names)
     caption += which_budget(cases)
     looks = run_looks(cases, [shown])
-    return Chart("dimension", "The flow against dimension", caption, panels, looks)
+    title = "The flow against dimension"
+    return Chart("dimension", title, caption, panels, looks, across=len(GEOMETRY))
 
 
 def concentration(facts: pd.DataFrame) -> Chart:
