@@ -22,7 +22,7 @@ from reflowbench.verdicts.rule import Outcome, decide, judge
 
 ROOT = Path(__file__).parents[1]
 PAGE, ACCURACY, README = ROOT / "docs/findings.md", ROOT / "docs/accuracy.md", ROOT / "README.md"
-CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy", "posteriors")
+CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy", "posteriors", "paper")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
     PLAIN: "plain",
@@ -256,6 +256,27 @@ def test_learned_over_ideal():
     rounds = ", ".join(f"{cost[f'reflow(rounds={n})']:.2f}" for n in (1, 2, 3))
     ot, ideal = (f"{cost[method]:.2f}" for method in ("exact_ot(batch=1024)", "ideal"))
     says(row(rounds), row(ot), f"itself reads {ideal}", page=ACCURACY)
+
+
+def test_ours_beside_the_published_table():
+    def spread(values):
+        return f"{values.mean():.3f} ± {values.std():.3f}"
+
+    results, near = stored("paper"), 0
+    table = results.metrics.query(
+        "metric in ('npe', 'w2_floor') or (metric == 'w2' and nfe == 100)"
+    )
+    seeds = table.groupby(["dataset", "method", "metric"])["value"]
+    for theirs in results.manifest["study"]["published"]:
+        dataset, method, metric = (theirs[key] for key in ("dataset", "method", "metric"))
+        ours = seeds.get_group((dataset, method, metric))
+        near += (is_near := abs(ours.mean() - theirs["mean"]) <= 2 * theirs["sd"])
+        if not is_near:
+            names = f"`{dataset}`", f"`{method.partition('(')[0]}`", metric.upper()
+            published = f"{theirs['mean']:.3f} ± {theirs['sd']:.3f}"
+            says(row(*names, published, spread(ours)), page=ACCURACY)
+    floor = spread(seeds.get_group(("moons_to_gaussians", PLAIN, "w2_floor")))
+    says(f"Of our means, {near} lie within two", f"have a W2 of {floor}", page=ACCURACY)
 
 
 def test_the_main_rivals_have_the_clearest_colours_among_many_approaches(judged):

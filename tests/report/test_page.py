@@ -146,7 +146,8 @@ def test_the_answers_come_first_and_each_leads_to_its_evidence(page, width, firs
     evidence = page.locator("section[data-case='toy, d = 64'] :target")
     playwright.expect(evidence).to_be_in_viewport(ratio=1)
     text = " ".join(evidence.inner_text().split())
-    assert text.startswith("At 1 call, use reflow(rounds=1), sampled by euler. reflow wins.")
+    said = "On toy, d = 64, at 1 call, use reflow(rounds=1), sampled by euler. reflow wins."
+    assert text.startswith(said)
     assert re.search(r"exact_ot\(batch=256\) is 0.\d+, with a standard error of", text)
     assert "Flagged rivals: exact_ot(batch=256) (strays)." in text
 

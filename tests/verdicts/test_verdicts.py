@@ -223,6 +223,13 @@ def test_a_measured_flow_has_no_verdict(study, tmp_path):
     assert (len(table), tuple(table)) == (0, COLUMNS)
 
 
+def test_a_study_that_repeats_a_published_table_has_no_verdict(study):
+    study.run("a", "a", 0.1 * JITTER).run("b", "b", 0.5 * JITTER)
+    assert all(judge(study.results()).values())
+    study.manifest["study"]["published"] = [{"method": "a"}]
+    assert not any(judge(study.results()).values())
+
+
 def test_verdicts_load_neither_torch_nor_matplotlib():
     script = (
         "import sys, reflowbench.api.verdict\nassert not {'torch', 'matplotlib'} & set(sys.modules)"

@@ -9,7 +9,7 @@ from reflowbench.report.lead_changes import lead_changes
 from reflowbench.report.wording import Origin
 from reflowbench.report.words import count, file_stem, number, seconds
 from reflowbench.verdicts.calls import verdict_for
-from reflowbench.verdicts.rule import Judged, Outcome, Verdict
+from reflowbench.verdicts.rule import Judged, Outcome, Verdict, only_measures
 from reflowbench.verdicts.runs import Case, Key, Run
 
 OUTCOMES = {
@@ -41,6 +41,7 @@ class Choice:
     advice: str
     use: str
     sampler: str
+    sampler_kind: str
     headline: str
     evidence: str
     trend: str
@@ -147,6 +148,7 @@ def _choice(verdict: Verdict, doubts: list[str], origin: Origin) -> Choice:
         advice="use" if sure else "start with" if usable else "use no run",
         use=case.name(run) * usable,
         sampler=wording.sampler(run, verdict.nfe) * usable,
+        sampler_kind=wording.sampler(run, verdict.nfe, settings=False) * usable,
         headline=wording.headline(verdict),
         evidence=wording.how_sure(verdict),
         trend=race.course_of(verdict.nfe, origin.manifest),
@@ -163,7 +165,7 @@ def _doubts(verdict: Verdict, origin: Origin) -> list[str]:
 
 
 def _unjudged(case: Case, origin: Origin) -> list[str]:
-    if origin.manifest.get("command") != "measure":
+    if not only_measures(origin.manifest):
         return ["No verdict: no run enters.", *wording.left_out(case, SAMPLING["many"])]
     return [note for run in case.runs for note in wording.flag_notes(run.method, run.flags)]
 

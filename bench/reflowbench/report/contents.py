@@ -52,9 +52,11 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
         sampling.column_table(columns),
         diagnostics.reading_table(cases),
     ]
+    grids = list(overview.verdict_grids(judged, names))
     first = [
-        Grid(answers) if verdicts else None,
+        Grid(answers, [figure.name for figure in grids]) if verdicts else None,
         Terms(terms(judged)) if verdicts else None,
+        flows.published_table(manifest["study"], cases),
         Text(progress(results, cases)),
         diagnostics.problem_table(find_problems(manifest, cases)),
     ]
@@ -84,7 +86,6 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
         ],
         "Measurements": [
             Text(READING) if cases else None,
-            flows.published_table(manifest["study"], cases),
             flows.geometry_table(cases),
             flows.ideal_table(cases),
             sampling.quality_table(cases),
@@ -101,7 +102,7 @@ def compose(results: Results, folder: str | Path, methods: Sequence[str] = ()) -
         ],
     }
     sections += [_section(title, title.lower(), blocks) for title, blocks in rest.items()]
-    exports = [standings.verdict_table(verdicts), *by_case, *overview.verdict_grids(judged, names)]
+    exports = [standings.verdict_table(verdicts), *by_case, *grids]
     title = "What to train, and how to sample it" if verdicts else "Measurements"
     title += f": {manifest['name']}" if manifest.get("name") else ""
     return Document(title, [s for s in sections if s.blocks], list(filter(None, exports)))

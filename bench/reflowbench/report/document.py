@@ -39,6 +39,8 @@ class Grid:
     """Every case's answers at a glance. Each leads to the `Answer` that has its evidence."""
 
     answers: list[Answer]
+    # The names of the figures that show the same.
+    figures: list[str]
 
 
 @dataclass(frozen=True)

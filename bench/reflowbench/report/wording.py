@@ -107,10 +107,10 @@ def marks(verdict: Verdict, run: Run) -> str:
     return f"score {number(verdict.score(run))}" + (f", AUC {auc.mean:.3f}" if auc else "")
 
 
-def sampler(run: Run, nfe: int) -> str:
+def sampler(run: Run, nfe: int, settings: bool = True) -> str:
     """With the calls that it makes, if it could have made more."""
     spec, calls = run.sampler(nfe), run.calls(nfe)
-    name = "its own sampler" if spec == OWN else spec
+    name = "its own sampler" if spec == OWN else spec if settings else spec.partition("(")[0]
     return name if calls == nfe else f"{name} in {count(calls, 'call')}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 from reflowbench.core.terms import (
     CLASSIFIER,
@@ -211,8 +212,13 @@ def decide(case: Case, least_margin: float = LEAST_MARGIN) -> list[Verdict]:
     return verdicts
 
 
+def only_measures(manifest: Mapping[str, Any]) -> bool:
+    """A user's own flow has no rival, and a published table's protocol runs none at its best."""
+    return manifest.get("command") == "measure" or bool(manifest["study"].get("published"))
+
+
 def judge(results: Results) -> Judged:
-    """Every case with its verdicts. A flow that was only measured has none."""
-    measured = results.manifest.get("command") == "measure"
+    """Every case with its verdicts."""
+    measured = only_measures(results.manifest)
     least = results.manifest.get("least_margin", LEAST_MARGIN)
     return {case: [] if measured else decide(case, least) for case in gather(results)}

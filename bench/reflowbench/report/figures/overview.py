@@ -1,6 +1,5 @@
 """Grids with a row for each case: what to use, and which batches match a student."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import batched
 
@@ -50,7 +49,7 @@ def _verdict_grid(judged: Judged, cases: Sequence[Case], names: Names, page: int
     for (y, x), verdict in zip(places, verdicts, strict=True):
         run = verdict.use
         use = label(verdict.case, run, names) if run.method in names else verdict.side[run]
-        sampled = re.sub(r"\(.*\)", "", sampler(run, verdict.nfe))
+        sampled = sampler(run, verdict.nfe, settings=False)
         lines = ["no run", ""] if verdict.is_barred else [use, sampled]
         lines.append(" ".join([verdict.outcome, *map(MARKS.__getitem__, caveats(verdict))]))
         for i, text in enumerate(lines):

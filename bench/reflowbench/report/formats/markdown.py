@@ -48,7 +48,7 @@ def _overview(answers: list[Answer]) -> str:
     def cell(choice: Choice) -> str:
         outcome = ", ".join([choice.outcome, *choice.caveats])
         link = f"[{escape(choice.use or 'no run')}](#{choice.anchor})"
-        return f"{link}{' with ' * bool(choice.use)}{escape(choice.sampler)}: {outcome}"
+        return f"{link}{' with ' * bool(choice.use)}{escape(choice.sampler_kind)}: {outcome}"
 
     rows = [["What to use at", *(count(nfe, "call") for nfe in SAMPLING.values())]]
     rows.append(["---"] * len(rows[0]))

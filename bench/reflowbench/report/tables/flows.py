@@ -52,7 +52,9 @@ def ideal_table(cases: Sequence[Case]) -> Table | None:
 def published_table(study: dict[str, Any], cases: Sequence[Case]) -> Table | None:
     caption = (
         "Mean ± standard deviation over seeds, not an interval. W2 is by Euler at the largest NFE. "
-        "The last column is the difference in published standard deviations. Published values: "
+        "The last column is the difference in published standard deviations. The protocol is the "
+        "paper's, which need not run each method at its best, so there is no verdict. "
+        "Published values: "
         f"{study.get('published_source') or 'see the study'}."
     )
     rows = _published(study.get("published") or [], cases)
