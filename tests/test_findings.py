@@ -22,7 +22,8 @@ from reflowbench.verdicts.rule import Outcome, decide, judge
 
 ROOT = Path(__file__).parents[1]
 PAGE, ACCURACY, README = ROOT / "docs/findings.md", ROOT / "docs/accuracy.md", ROOT / "README.md"
-CALLS, STUDIES = (1, 2, 4, 32), ("full", "images", "accuracy", "posteriors", "paper")
+CALLS = (1, 2, 4, 32)
+STUDIES = ("full", "images", "accuracy", "tables", "posteriors", "paper")
 PLAIN, OT, REFLOW = "independent", "exact_ot(batch=256)", "reflow(rounds=1)"
 NAMES = {
     PLAIN: "plain",
@@ -235,8 +236,9 @@ def test_the_findings_on_pictures():
         says(*(f"`{run.method}` seed {seed} (`{flag}`)" for seed, flag in flagged), page=page)
 
 
-def test_the_findings_on_posteriors():
-    for case, verdicts in judge(stored("posteriors")).items():
+@pytest.mark.parametrize("study", ["tables", "posteriors"])
+def test_the_findings_on_tables_and_posteriors(study):
+    for case, verdicts in judge(stored(study)).items():
         cells = (f"`{v.use.approach}` {v.score(v.use, 'classifier_auc'):.2f}" for v in verdicts)
         says(row(f"`{case.dataset}`", *cells), page=ROOT / "docs/tables.md")
 
