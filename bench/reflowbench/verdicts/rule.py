@@ -214,7 +214,7 @@ def decide(case: Case, least_margin: float = LEAST_MARGIN) -> list[Verdict]:
 
 def only_measures(manifest: Mapping[str, Any]) -> bool:
     """A user's own flow has no rival, and a published table's protocol runs none at its best."""
-    return manifest.get("command") == "measure" or bool(manifest["study"].get("published"))
+    return manifest.get("command") == "measure" or bool(manifest.get("study", {}).get("published"))
 
 
 def judge(results: Results) -> Judged:
