@@ -1,6 +1,5 @@
 """The command line. It parses and calls the Python API, which it imports only when needed."""
 
-import gc
 import signal
 import sys
 from pathlib import Path
@@ -255,6 +254,3 @@ def main() -> None:
     except ReflowbenchError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        # Python would otherwise spend its exit searching torch's objects for cycles.
-        gc.freeze()
