@@ -1,4 +1,3 @@
-import gc
 import signal
 import subprocess
 import sys
@@ -21,9 +20,8 @@ def here(tmp_path, monkeypatch, capsys):
             patch.chdir(tmp_path)
             patch.setenv("COLUMNS", "200")
             patch.setattr(sys, "argv", ["reflowbench", *map(str, arguments)])
-            # The handler and the frozen heap would outlast the test.
+            # The handler would outlast the test.
             patch.setattr(signal, "signal", lambda number, handler: None)
-            patch.setattr(gc, "freeze", lambda: None)
             main()
         return SimpleNamespace(status=ended.value.code, output="".join(capsys.readouterr()))
 
